@@ -1,0 +1,166 @@
+"""What all value-based agents share.
+
+An agent is a role and a method. The role (`Prediction` or `Control`) chooses actions and says
+what is valued, x(s) or x(s, a). The method says how a transition changes the weights.
+"""
+
+import math
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from vfa_jax.agents.protocol import Agent, Outcome, TaskSpec, Tick
+from vfa_jax.approximators import Linear
+from vfa_jax.errors import ConfigError
+from vfa_jax.features import FEATURES, Features
+from vfa_jax.fields import Fraction, Matrix, NonNegative, Number, PyTree, derived, is_concrete
+from vfa_jax.schedules import Schedule, value_at
+
+DEFAULT_DISCOUNT = 0.99
+MAX_WEIGHTS = 2**28
+
+
+class Choice(NamedTuple):
+    """An action, and what learning from it needs."""
+
+    action: jax.Array
+    x: Any
+    ratio: jax.Array
+    """ρ = π/b."""
+    keeps_trace: jax.Array
+    """Whether this step's error is owed to earlier steps too. Never on an episode's first."""
+
+
+class Transition(NamedTuple):
+    """One step of experience, as a method sees it."""
+
+    choice: Choice
+    outcome: Outcome
+    discount: jax.Array
+    """γ, or 0 on termination."""
+    next_value: jax.Array
+    next_choice: Any
+    """None if the role chooses only after learning."""
+
+
+class AgentState(NamedTuple):
+    """The weights, whatever else the method remembers, and the action under way."""
+
+    weights: PyTree
+    memory: PyTree
+    choice: Choice
+
+
+class ValueAgent(Agent):
+    """An agent that learns a value function. Roles give `choose`; methods give `learn`."""
+
+    features: Features | None = None
+    step_size: NonNegative | Schedule | None = None
+    discount: Fraction | None = None
+    initial_weights: float | tuple[float, ...] | Matrix = 0.0
+    actions: int | None = derived()
+    """How many actions are valued: None for state values."""
+
+    setup_keys: ClassVar[tuple[str, ...]] = ("features", "discount", "initial_weights")
+    needs_horizon: ClassVar[bool] = True
+
+    def choose(
+        self, weights: PyTree, observation: PyTree, encoded: Any, tick: Tick
+    ) -> tuple[Choice, jax.Array]:
+        """The next action, and the value to bootstrap from if it is taken."""
+        raise NotImplementedError
+
+    def learn(self, state: AgentState, transition: Transition, tick: Tick) -> tuple[PyTree, PyTree]:
+        """The new weights and memory."""
+        raise NotImplementedError
+
+    def init_memory(self, weights: PyTree, choice: Choice, task: TaskSpec) -> PyTree:
+        """The memory before the first episode. `choice` only shows shapes."""
+        return None
+
+    def start_memory(self, memory: PyTree, observation: PyTree, choice: Choice) -> PyTree:
+        """The memory at the start of an episode."""
+        return memory
+
+    @property
+    def v(self) -> Linear:
+        """The value function."""
+        assert self.features is not None, "bind the agent to a task first"
+        return Linear(self.features, self.actions)
+
+    def alpha(self, tick: Tick) -> Number:
+        """The present step size."""
+        assert self.step_size is not None, "bind the agent to a task first"
+        return value_at(self.step_size, tick.step, tick.episode)
+
+    def init(self, key: jax.Array, task: TaskSpec) -> AgentState:
+        shape = self.v.shape
+        weights = jnp.broadcast_to(jnp.asarray(self.initial_weights, float), shape)
+        weights = jax.lax.broadcast_in_dim(weights, shape + self.lanes, range(len(shape)))
+        tick = Tick(jnp.int32(0), jnp.int32(0), key, jnp.zeros(()))
+        shapes, _ = jax.eval_shape(
+            lambda s: self.choose(weights, s, self.v.encode(s), tick), task.space.example
+        )
+        choice = jax.tree.map(jnp.zeros_like, shapes)
+        return AgentState(weights, self.init_memory(weights, choice, task), choice)
+
+    def start(self, state: AgentState, observation: PyTree, tick: Tick) -> tuple[Any, jax.Array]:
+        choice, _ = self.choose(state.weights, observation, self.v.encode(observation), tick)
+        choice = choice._replace(keeps_trace=jnp.bool(False))
+        memory = self.start_memory(state.memory, observation, choice)
+        return AgentState(state.weights, memory, choice), choice.action
+
+    def step(self, state: AgentState, outcome: Outcome, tick: Tick) -> tuple[Any, jax.Array]:
+        encoded, next_tick = self.v.encode(outcome.observation), tick._replace(step=tick.step + 1)
+        choice, value = self.choose(state.weights, outcome.observation, encoded, next_tick)
+        transition = Transition(state.choice, outcome, self.gamma(outcome), value, choice)
+        return AgentState(*self.learn(state, transition, tick), choice), choice.action
+
+    def gamma(self, outcome: Outcome) -> jax.Array:
+        """γ, or 0 on termination. A time limit changes nothing."""
+        return jnp.where(outcome.terminated, 0.0, jnp.asarray(self.discount, float))
+
+    def bind(self, task: TaskSpec) -> Self:
+        features = first_given(self.features, task.features)
+        if features is None:
+            raise ConfigError(
+                f"features: this task has none of its own; choose from {', '.join(FEATURES)}"
+            )
+        bound = self.replace(features=features.bind(task.space))
+        _check_weights(bound.v.shape, self.initial_weights)
+        discount = first_given(self.discount, task.discount, DEFAULT_DISCOUNT)
+        if self.needs_horizon and not task.terminates and is_concrete(discount) and discount == 1:
+            raise ConfigError(
+                "agent.discount: must be below 1 on a task that never ends, or values are "
+                "infinite; differential_sarsa learns the average reward instead"
+            )
+        if self.step_size is None:  # a tenth of the way to each target (Sutton and Barto, 9.6)
+            bound = bound.replace(step_size=0.1 / bound.v.features.squared_norm)
+        return bound.replace(discount=discount, initial_weights=as_array(self.initial_weights))
+
+
+def first_given(*values: Any) -> Any:
+    """The first value that is not None."""
+    return next((value for value in values if value is not None), None)
+
+
+def as_array(numbers: Any) -> Any:
+    """Nested lists of numbers as one array, and so as one leaf."""
+    if not isinstance(numbers, list | tuple):
+        return numbers
+    return (np if is_concrete(numbers) else jnp).asarray(numbers, float)
+
+
+def _check_weights(shape: tuple[int, ...], initial: Any) -> None:
+    if (count := math.prod(shape)) > MAX_WEIGHTS:
+        raise ConfigError(
+            f"features: would need about 10^{math.log10(count):.0f} weights, and the limit is "
+            f"{MAX_WEIGHTS:,}; use fewer, or tile_coding, which hashes"
+        )
+    given = np.shape(as_array(initial))
+    if given not in ((), shape[-1:], shape):
+        raise ConfigError(
+            f"agent.initial_weights: has shape {given}, but the weights have shape {shape}"
+        )

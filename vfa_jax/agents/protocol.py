@@ -1,0 +1,112 @@
+"""What the training loop and an agent say to each other."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import numpy as np
+from flax import struct
+
+from vfa_jax.features import Features, Space
+from vfa_jax.fields import PyTree, static
+
+
+class TaskSpec(struct.PyTreeNode):
+    """What an agent may know of its task. The optional parts are the task's own defaults."""
+
+    space: Space
+    actions: int = static(1)
+    continuing: bool = static(False)
+    """Whether episodes never finish, neither by termination nor by a time limit."""
+    terminates: bool = static(True)
+    """False if the task is known to have no terminal state."""
+    longest_episode: int = static(0)
+    """How many steps an agent that stores episodes must make room for."""
+    discount: float | None = static(None)
+    features: Features | None = None
+    behavior_policy: np.ndarray | None = None
+    target_policy: np.ndarray | None = None
+
+
+class Outcome(NamedTuple):
+    """What an action led to. `observation` is the true next one, from before any reset."""
+
+    reward: jax.Array
+    observation: PyTree
+    terminated: jax.Array
+    truncated: jax.Array
+
+
+class Tick(NamedTuple):
+    """The time and fresh randomness, for one call of an agent."""
+
+    step: jax.Array
+    """How many transitions came before the present one."""
+    episode: jax.Array
+    """How many episodes came before the present one."""
+    key: jax.Array
+    uniform: jax.Array
+    """A number in [0, 1), which is cheaper than drawing one from `key`."""
+
+
+class Agent(struct.PyTreeNode):
+    """A frozen pytree of settings. All that changes lives in the state that its methods pass on.
+
+    In every episode the loop calls `start`, then `step` after each action, then `finish`.
+    """
+
+    stores_episodes: ClassVar[bool] = False
+    """Whether `finish` works through the whole episode. Such runs are launched differently."""
+
+    side_by_side: ClassVar[bool] = False
+    """Whether actions do not depend on the numbers outside `setup_keys`, and these may be vectors,
+    with one learner for each entry along a last axis of the weights. It is not inherited."""
+
+    setup_keys: ClassVar[tuple[str, ...]] = ()
+    """The fields whose numbers `bind` or an exact value error depends on."""
+
+    def bind(self, task: TaskSpec) -> Self:
+        """This agent with its defaults filled in. Raises ConfigError if it does not suit the task.
+
+        Binding twice must equal binding once.
+        """
+        return self
+
+    def init(self, key: jax.Array, task: TaskSpec) -> PyTree:
+        """The state before the first episode."""
+        raise NotImplementedError
+
+    def start(self, state: Any, observation: PyTree, tick: Tick) -> tuple[Any, jax.Array]:
+        """The new state and an episode's first action."""
+        raise NotImplementedError
+
+    def step(self, state: Any, outcome: Outcome, tick: Tick) -> tuple[Any, jax.Array]:
+        """The new state and the next action, which is not taken if the episode is over."""
+        raise NotImplementedError
+
+    def finish(self, state: Any, tick: Tick) -> Any:
+        """The state after any work left at the end of an episode."""
+        return state
+
+    def weights(self, state: Any) -> PyTree:
+        """The learned parameters. A run has diverged when one is not finite."""
+        return state.weights
+
+    def probes(self, state: Any) -> dict[str, jax.Array]:
+        """Numbers that a run can record at each point of its curves, on request."""
+        return {}
+
+    @property
+    def lanes(self) -> tuple[int, ...]:
+        """The shape of the learners that stand side by side: () for a single one."""
+        if not self.side_by_side:
+            return ()
+        numbers = [value for key, value in vars(self).items() if key not in self.setup_keys]
+        leaves = [leaf for leaf in jax.tree.leaves(numbers) if isinstance(leaf, _ARRAYS)]
+        return np.broadcast_shapes(*(leaf.shape for leaf in leaves))
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.side_by_side = vars(cls).get("side_by_side", False)
+
+
+_ARRAYS = (np.ndarray, jax.Array)

@@ -1,0 +1,86 @@
+"""Value functions: what the update rules need of one, and the linear kind."""
+
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from vfa_jax.features import Features
+from vfa_jax.fields import Number, PyTree, static
+from vfa_jax.native import once
+from vfa_jax.vectors import Dense, FeatureVector, Full, Vector
+
+Term = tuple[Number, Vector]
+
+
+class Approximator(Protocol):
+    """v̂(x, w), where x stands for a state or for a state and an action."""
+
+    def value(self, weights: PyTree, x: Any) -> jax.Array:
+        """v̂(x, w), a scalar."""
+
+    def gradient(self, weights: PyTree, x: Any) -> Vector:
+        """∇v̂(x, w). A network wraps its pytree of gradients in `Full`."""
+
+    def step(self, weights: PyTree, step_size: Number, *terms: Term) -> PyTree:
+        """w + α Σ scale·vector, over the (scale, vector) terms."""
+
+
+class Linear(struct.PyTreeNode):
+    """v̂(s) = w·x(s) or, given the number of `actions`, q̂(s, a) = w[a]·x(s) or w·x(s, a)."""
+
+    features: Features
+    actions: int | None = static(None)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the weights."""
+        if self.actions is None or self.features.takes_action:
+            return (self.features.size,)
+        return self.actions, self.features.size
+
+    def input(self, observation: PyTree, action: jax.Array | None = None) -> FeatureVector:
+        """x(s), or x(s, a)."""
+        return self.for_action(self.encode(observation), action)
+
+    def encode(self, observation: PyTree) -> FeatureVector:
+        """The work on an observation that serves all actions."""
+        features: Any = self.features
+        if not features.takes_action:
+            return once(lambda: features(observation))
+        actions = jnp.arange(self.actions or 0, dtype=jnp.int32)
+        return once(lambda: jax.vmap(lambda action: features(observation, action))(actions))
+
+    def for_action(self, encoded: FeatureVector, action: jax.Array | None) -> FeatureVector:
+        """x(s, a) from `encode(s)`. A state-value function ignores the action."""
+        if self.features.takes_action:
+            return jax.tree.map(lambda each: each[action], encoded)
+        return encoded if self.actions is None else encoded._replace(action=action)
+
+    def action_values(self, weights: jax.Array, encoded: FeatureVector) -> jax.Array:
+        """q̂(s, a) for every action, from `encode(s)`."""
+        if self.features.takes_action:
+            return jax.vmap(lambda x: x.dot(weights))(encoded)
+        return encoded.dot_each_action(weights)
+
+    def value(self, weights: jax.Array, x: FeatureVector) -> jax.Array:
+        return x.dot(weights)
+
+    def gradient(self, weights: jax.Array, x: FeatureVector) -> FeatureVector:
+        return x
+
+    def step(self, weights: jax.Array, step_size: Number, *terms: Term) -> jax.Array:
+        for scale, vector in terms:
+            weights = self.scaled(vector).add_to(weights, step_size * scale)
+        return weights
+
+    def scaled(self, vector: Any) -> Any:
+        """A direction in weight space, with each feature's own factor on the step size."""
+        factors = self.features.step_scale
+        if factors is None:
+            return vector
+        if isinstance(vector, Dense):
+            return vector._replace(values=vector.values * factors)
+        others = [axis for axis in range(vector.tree.ndim) if axis != len(self.shape) - 1]
+        return Full(vector.tree * jnp.expand_dims(factors, others))

@@ -1,0 +1,1 @@
+"""The textbook tasks as gymnax environments, and one adapter for any environment."""

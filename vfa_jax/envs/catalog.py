@@ -1,0 +1,147 @@
+"""Tasks by name: the built-in ones, gymnax's, and a user's own."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, NamedTuple
+
+import gymnax
+import jax
+import numpy as np
+from annotated_types import Ge, Le
+
+from vfa_jax.envs import quirks
+from vfa_jax.envs.access_control import AccessControl
+from vfa_jax.envs.inspection import TIME_LIMIT, Constants, fields_of, with_fields
+from vfa_jax.envs.random_walk import RandomWalk
+from vfa_jax.envs.task import Task
+from vfa_jax.errors import ConfigError
+from vfa_jax.fields import MAX_COUNT, Count
+from vfa_jax.validation import REQUIRED, Key, checked, describe, keys_of, resolve, with_known_keys
+
+TASKS: dict[str, Callable[..., Any]] = {
+    "random_walk": RandomWalk,
+    "access_control": AccessControl,
+}
+
+_Int32 = Annotated[int, Ge(-MAX_COUNT), Le(MAX_COUNT)]
+
+
+class NamedTask(NamedTuple):
+    """A task, the proper spelling of its name, and the value of each of its keys."""
+
+    task: Task
+    name: str
+    values: dict[str, Any]
+
+
+def make_task(name: Any, **params: Any) -> Task:
+    """A built-in task, a gymnax id or `package.module:Class`, with some parameters changed.
+
+    `params` are fields of the environment's parameters, or arguments of its constructor.
+    """
+    return build_task(name, params).task
+
+
+def all_tasks() -> dict[str, Callable[..., Any]]:
+    """A factory for every name."""
+    # `gymnax.make` hides its factories, and with them the arguments that each accepts.
+    return {**TASKS, **gymnax.registration._registry}
+
+
+def task_keys(name: Any, given: Mapping[str, Any]) -> dict[str, Key]:
+    """The keys of a task: its constructor's arguments, then the fields of its parameters."""
+    _, factory = resolve(name, all_tasks(), "env.name", "task")
+    return _constructor_keys(factory) | _parameter_keys(_construct(factory, given).default_params)
+
+
+def build_task(name: Any, given: Mapping[str, Any]) -> NamedTask:
+    """`make_task`, also saying which values were used."""
+    spelled, factory = resolve(name, all_tasks(), "env.name", "task")
+    env, keys = _construct(factory, given), task_keys(name, given)
+    given = with_known_keys(given, keys, "env.params.")
+    defaults = fields_of(env.default_params)
+    changes = {
+        key: _as_parameter(value, keys[key], f"env.params.{key}")
+        for key, value in given.items()
+        if key in defaults
+    }
+    if changes:
+        changes = quirks.dependent_params(getattr(env, "name", ""), defaults | changes) | changes
+    task = Task.from_env(env, with_fields(env.default_params, changes))
+    arguments = {
+        key: _arguments(factory, given).get(key, _plain_attribute(env, key, about.default))
+        for key, about in _constructor_keys(factory).items()
+    }
+    return NamedTask(task, spelled, arguments | defaults | changes)
+
+
+def _plain_attribute(env: Any, key: str, default: Any) -> Any:
+    """A default of None often stands for a number that the constructor works out."""
+    chosen = getattr(env, key, None)
+    return chosen if default is None and isinstance(chosen, int | float) else default
+
+
+def _constructor_keys(factory: Any) -> dict[str, Key]:
+    return {} if _is_instance(factory) else keys_of(factory)
+
+
+def _is_instance(factory: Any) -> bool:
+    return not isinstance(factory, type) and hasattr(factory, "step")
+
+
+def _arguments(factory: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    typed = {str(key).lower(): value for key, value in given.items()}
+    arguments = {}
+    for key, about in _constructor_keys(factory).items():
+        if key.lower() in typed:
+            arguments[key] = checked(typed[key.lower()], about.kind, f"env.params.{key}")
+        elif about.default is REQUIRED:
+            raise ConfigError(f"env.params.{key}: this task needs it")
+    return arguments
+
+
+def _construct(factory: Any, given: Mapping[str, Any]) -> Any:
+    if not callable(factory) and not _is_instance(factory):
+        raise ConfigError(f"env.name: {factory!r} is not a gymnax environment")
+    return factory if _is_instance(factory) else _once(factory, Constants(_arguments(factory, given)))
+
+
+@functools.lru_cache(maxsize=256)
+def _once(factory: Any, arguments: Constants) -> Any:
+    """Environments compare by identity, so a second copy would compile everything again."""
+    try:
+        env = factory(**arguments.values)
+    except ConfigError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"env.name: cannot create the environment: {describe(error)}") from error
+    env = env[0] if isinstance(env, tuple) else env  # a function in the style of `gymnax.make`
+    if not all(hasattr(env, name) for name in ("step", "reset", "default_params")):
+        raise ConfigError(f"env.name: {type(env).__name__} is not a gymnax environment")
+    return env
+
+
+def _parameter_keys(params: Any) -> dict[str, Key]:
+    keys = {}
+    for name, default in fields_of(params).items():
+        kind = keys_of(type(params)).get(name, Key(Any, None)).kind
+        if name == TIME_LIMIT:
+            kind = Count
+        elif kind in (Any, jax.Array, int) and type(default) in (bool, int, float):
+            kind = _Int32 if type(default) is int else type(default)
+        keys[name] = Key(kind, default)
+    return keys
+
+
+def _as_parameter(value: Any, about: Key, key: str) -> Any:
+    """The value in the default's dtype, so that both share a compilation."""
+    if not hasattr(about.default, "shape"):
+        value = checked(value, about.kind, key)
+        return float(value) if type(about.default) is float and type(value) is int else value
+    kind: Any = float if about.default.dtype.kind == "f" else type(about.default.ravel()[0].item())
+    for _ in about.default.shape:
+        kind = tuple[kind, ...]
+    array = np.asarray(checked(value, kind, key), about.default.dtype)
+    if array.shape != about.default.shape:
+        raise ConfigError(f"{key}: must have shape {about.default.shape}, not {array.shape}")
+    return array

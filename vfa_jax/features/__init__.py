@@ -1,0 +1,32 @@
+"""Maps from an observation to a dense or sparse vector."""
+
+from vfa_jax.features.base import BoundedFeatures, Features, Space
+from vfa_jax.features.bases import RBF, Fourier, Polynomial
+from vfa_jax.features.direct import Identity, from_function
+from vfa_jax.features.table import Aggregation, Table
+from vfa_jax.features.tile_coding import TileCoding
+
+FEATURES: dict[str, type[Features]] = {
+    "table": Table,
+    "identity": Identity,
+    "aggregation": Aggregation,
+    "tile_coding": TileCoding,
+    "fourier": Fourier,
+    "polynomial": Polynomial,
+    "rbf": RBF,
+}
+
+__all__ = [
+    "FEATURES",
+    "RBF",
+    "Aggregation",
+    "BoundedFeatures",
+    "Features",
+    "Fourier",
+    "Identity",
+    "Polynomial",
+    "Space",
+    "Table",
+    "TileCoding",
+    "from_function",
+]

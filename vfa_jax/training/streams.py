@@ -1,0 +1,43 @@
+"""A run's random numbers: functions of its key and its clock, and of nothing else."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from vfa_jax.agents.protocol import Tick
+from vfa_jax.envs.inspection import FAST_KEYS
+from vfa_jax.native import once
+
+
+class Streams(NamedTuple):
+    """Independent streams, so that settings with one seed share their episodes' starts."""
+
+    resets: jax.Array
+    transitions: jax.Array
+    actions: jax.Array
+    initial: jax.Array
+
+    @classmethod
+    def of(cls, key: jax.Array) -> "Streams":
+        return cls(*jax.random.bits(key, (4, 2), jnp.uint32))
+
+    def reset_key(self, episode: jax.Array, kind: str) -> jax.Array:
+        return _key(self.resets, episode, kind)
+
+    def transition_key(self, step: jax.Array, kind: str) -> jax.Array:
+        return _key(self.transitions, step, kind)
+
+    def init_key(self) -> jax.Array:
+        return jax.random.wrap_key_data(self.initial, impl="threefry2x32")
+
+    def tick(self, step: jax.Array, episode: jax.Array, *, between_episodes: bool) -> Tick:
+        """The tick for a step, or for the calls that come before it and after an episode."""
+        key = _key(self.actions, 2 * step.astype(jnp.uint32) + between_episodes, FAST_KEYS)
+        # A folded key is itself the generator's output, so its bits serve as a draw.
+        uniform = once(lambda: (jax.random.key_data(key)[0] >> 8).astype(float) * 2.0**-24)
+        return Tick(step, episode, key, uniform)
+
+
+def _key(stream: jax.Array, counter: jax.Array, kind: str) -> jax.Array:
+    return jax.random.fold_in(jax.random.wrap_key_data(stream, impl=kind), counter)

@@ -1,0 +1,1 @@
+"""The equations: weights and experience in, new weights out."""

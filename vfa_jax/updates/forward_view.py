@@ -1,0 +1,139 @@
+"""Updates from a whole episode, one after another in time order.
+
+Each target is taken from the weights as they then are, and yet time grows only linearly with the
+episode's length.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from vfa_jax.approximators import Linear
+from vfa_jax.fields import Number, PyTree
+from vfa_jax.loops import for_loop
+from vfa_jax.updates.semi_gradient import semi_gradient_step
+from vfa_jax.updates.targets import Stretch
+from vfa_jax.vectors import Full, blank_rows, read_row, write_row
+
+
+class Visit(NamedTuple):
+    """A state of an episode, the reward on arriving there, and the action then chosen."""
+
+    observation: PyTree
+    reward: jax.Array
+    action: jax.Array
+    ratio: jax.Array
+
+
+class Episode(NamedTuple):
+    """An episode of `length` steps: rows 0 to `length` of `visits`. Later rows are ignored."""
+
+    visits: Visit
+    length: jax.Array
+    terminated: jax.Array
+
+    @property
+    def capacity(self) -> int:
+        """The most steps that the rows can hold."""
+        return len(self.visits.reward) - 1
+
+    def input(self, v: Any, t: jax.Array) -> Any:
+        """x at time t. A terminal observation, which may be anything, is never looked at."""
+        visit = read_row(self.visits, jnp.minimum(t, self.length - self.terminated))
+        return v.input(visit.observation, visit.action)
+
+    def step(self, t: jax.Array, discount: Number) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Rₜ₊₁, γₜ₊₁ and ρₜ₊₁; the ratio is 1 after the last step."""
+        after, last = read_row(self.visits, t + 1), t + 1 == self.length
+        discount = jnp.where(last & self.terminated, 0, discount)
+        return after.reward, discount, jnp.where(last, 1, after.ratio)
+
+
+def monte_carlo_updates(
+    v: Any, weights: PyTree, episode: Episode, discount: Number, step_size: Number
+) -> PyTree:
+    """Every-visit Monte Carlo: w ← w + αρₜ(Gₜ − v̂)∇v̂, with Gₜ = Rₜ₊₁ + γρₜ₊₁Gₜ₊₁.
+
+    A cut episode is completed by the value of its last state.
+    """
+
+    def backward(i: jax.Array, state: tuple[Stretch, Stretch]) -> tuple[Stretch, Stretch]:
+        t, (later, rest) = episode.length - 1 - i, state
+        reward, gamma, ratio = episode.step(t, discount)
+        stretch = Stretch(reward, gamma * ratio).then(later)
+        return stretch, write_row(rest, t, stretch)
+
+    def forward(t: jax.Array, weights: PyTree) -> PyTree:
+        target = read_row(rest, t).target(v.value(weights, last))
+        ratio = read_row(episode.visits.ratio, t)
+        return semi_gradient_step(v, weights, episode.input(v, t), target, step_size, ratio)
+
+    blank = jnp.zeros(episode.capacity)
+    start = Stretch(jnp.zeros(()), jnp.ones(())), Stretch(blank, blank)
+    _, rest = for_loop(episode.length, backward, start, episode.capacity)
+    last = episode.input(v, episode.length)
+    return for_loop(episode.length, forward, weights, episode.capacity)
+
+
+class _LambdaReturn(NamedTuple):
+    """A λ-return as a function of the weights: reward + w·features."""
+
+    reward: jax.Array
+    features: jax.Array
+
+
+def lambda_return_updates(
+    v: Linear,
+    weights: jax.Array,
+    episode: Episode,
+    discount: Number,
+    trace_decay: Number,
+    step_size: Number,
+) -> jax.Array:
+    """The off-line λ-return algorithm: w ← w + αρₜ(Gₜ − v̂)x.
+
+    Gₜ = Rₜ₊₁ + γ((1 − c) v̂(Sₜ₊₁) + c Gₜ₊₁), where c = λρₜ₊₁, or 0 after the last step. That is
+    linear in w, so a backward pass finds its coefficients once for any weights. The pass keeps
+    one in every √capacity of them and redoes the others block by block, to save memory.
+    """
+    block = math.isqrt(episode.capacity - 1) + 1
+    blocks = -(-episode.length // block)
+
+    def earlier(t: jax.Array, later: _LambdaReturn) -> _LambdaReturn:
+        reward, gamma, ratio = episode.step(t, discount)
+        c = jnp.where(t + 1 == episode.length, 0, trace_decay * ratio)
+        features = Full(later.features).times(gamma * c)
+        features = episode.input(v, t + 1).add_to(features, gamma * (1 - c))
+        return _LambdaReturn(reward + gamma * c * later.reward, features)
+
+    def steps_in(b: jax.Array) -> jax.Array:
+        return jnp.minimum(episode.length - b * block, block)
+
+    def keep_block_end(i: jax.Array, state: Any) -> Any:
+        b, (later, ends) = blocks - 1 - i, state
+        last = b * block + steps_in(b) - 1
+        later = for_loop(steps_in(b), lambda j, later: earlier(last - j, later), later, block)
+        return later, write_row(ends, b - 1, later)
+
+    def learn_block(b: jax.Array, state: Any) -> Any:
+        def backward(i: jax.Array, state: Any) -> Any:
+            j, (later, returns) = steps_in(b) - 1 - i, state
+            now = earlier(b * block + j, later)
+            return now, write_row(returns, j, now)
+
+        def forward(j: jax.Array, weights: jax.Array) -> jax.Array:
+            t, (reward, features) = b * block + j, read_row(returns, j)
+            target = reward + (weights * features).sum(range(len(v.shape)))
+            ratio = read_row(episode.visits.ratio, t)
+            return semi_gradient_step(v, weights, episode.input(v, t), target, step_size, ratio)
+
+        weights, returns = state
+        _, returns = for_loop(steps_in(b), backward, (read_row(ends, b), returns), block)
+        return for_loop(steps_in(b), forward, weights, block), returns
+
+    nothing = _LambdaReturn(jnp.zeros(weights.shape[len(v.shape) :]), jnp.zeros_like(weights))
+    blank = blank_rows(nothing, block)
+    _, ends = for_loop(blocks - 1, keep_block_end, (nothing, blank), block)
+    return for_loop(blocks, learn_block, (weights, blank), block)[0]
