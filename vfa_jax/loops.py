@@ -59,16 +59,22 @@ def repeat(count: jax.Array, body: Callable[[T], T], state: T, bound: int | None
 
 def when(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
     """`change(state)` if the condition holds, else `state`."""
+    if is_native():  # XLA updates a loop's state in place, but often copies a branch's
+        once_more = lambda s: (jnp.bool(False), change(s[1]))  # noqa: E731
+        return lax.while_loop(lambda s: s[0], once_more, (condition, state))[1]
     return lax.cond(condition, lambda state: change(state), lambda state: state, state)
 
 
-def shortcut_at_zero(number: Any, shortcut: Callable[[], T], general: Callable[[], T]) -> T:
-    """`general()`, or the equal but cheaper `shortcut()` where `number` is 0 and asking is free."""
+def shortcut_at_zero(
+    number: Any, shortcut: Callable[[T], T], general: Callable[[T], T], state: T
+) -> T:
+    """`general(state)`, or an equal but cheaper shortcut where `number` is 0 and asking is free."""
     if is_known_zero(number):
-        return shortcut()
+        return shortcut(state)
     if is_native():
-        return lax.cond(jnp.all(number == 0), shortcut, general)
-    return general()
+        zero = jnp.all(number == 0)
+        return when(~zero, general, when(zero, shortcut, state))
+    return general(state)
 
 
 def is_known_zero(number: Any) -> bool:

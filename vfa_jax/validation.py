@@ -142,8 +142,7 @@ def resolve(name: Any, registry: Mapping[str, Any], key: str, kind: str) -> tupl
     From Python, `name` may also be the class or function itself.
     """
     if not isinstance(name, str) and (callable(name) or hasattr(name, "step")):
-        owner = name if hasattr(name, "__qualname__") else type(name)
-        return f"{owner.__module__}:{owner.__qualname__}", name
+        return name_of(name), name
     if not isinstance(name, str) or ":" not in name:
         spelled = match_name(name, registry, key, kind)
         return spelled, registry[spelled]
@@ -152,6 +151,12 @@ def resolve(name: Any, registry: Mapping[str, Any], key: str, kind: str) -> tupl
         return name, functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
     except Exception as error:
         raise ConfigError(f"{key}: cannot import {name}: {describe(error)}") from error
+
+
+def name_of(thing: Any) -> str:
+    """The import path of a class or function, or of an object's class."""
+    owner = thing if hasattr(thing, "__qualname__") else type(thing)
+    return f"{owner.__module__}:{owner.__qualname__}"
 
 
 def describe(error: Exception) -> str:

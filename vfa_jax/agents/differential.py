@@ -7,6 +7,7 @@ from vfa_jax.agents.base import AgentState, Choice, Transition
 from vfa_jax.agents.protocol import TaskSpec, Tick
 from vfa_jax.agents.td import Sarsa
 from vfa_jax.fields import NonNegative, PyTree, derived
+from vfa_jax.native import once
 from vfa_jax.schedules import Schedule, value_at
 from vfa_jax.updates.targets import one_step_target
 
@@ -24,9 +25,13 @@ class DifferentialSarsa(Sarsa):
 
     def learn(self, state: AgentState, transition: Transition, tick: Tick) -> tuple[PyTree, PyTree]:
         trace, average_reward = state.memory
-        reward = transition.outcome.reward - average_reward
-        target = one_step_target(reward, transition.discount, transition.next_value)
-        error = target - self.v.value(state.weights, transition.choice.x)
+
+        def reward_and_error() -> tuple[jax.Array, jax.Array]:
+            reward = transition.outcome.reward - average_reward
+            target = one_step_target(reward, transition.discount, transition.next_value)
+            return reward, target - self.v.value(state.weights, transition.choice.x)
+
+        reward, error = once(reward_and_error)
         centered = transition._replace(outcome=transition.outcome._replace(reward=reward))
         weights, trace = super().learn(state._replace(memory=trace), centered, tick)
         beta = value_at(self.secondary_step_size, tick.step, tick.episode)

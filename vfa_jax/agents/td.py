@@ -35,14 +35,15 @@ class TraceMethod(ValueAgent):
         reward = transition.outcome.reward
         target = one_step_target(reward, transition.discount, transition.next_value)
         decay = jnp.where(choice.keeps_trace, jnp.multiply(self.discount, self.trace_decay), 0)
-        return shortcut_at_zero(
-            self.trace_decay,
-            lambda: (
-                semi_gradient_step(self.v, state.weights, choice.x, target, alpha, choice.ratio),
-                state.memory,
-            ),
-            lambda: self.traced_step(state, transition, target, alpha, decay),
-        )
+
+        def one_step(learned: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
+            weights, memory = learned
+            return semi_gradient_step(self.v, weights, choice.x, target, alpha, choice.ratio), memory
+
+        def traced(learned: tuple[PyTree, PyTree]) -> tuple[PyTree, PyTree]:
+            return self.traced_step(AgentState(*learned, choice), transition, target, alpha, decay)
+
+        return shortcut_at_zero(self.trace_decay, one_step, traced, (state.weights, state.memory))
 
     def traced_step(
         self, state: AgentState, transition: Transition, target: Number, alpha: Number, decay: Number

@@ -1,9 +1,17 @@
-"""Corrections to what gymnax 1.1's environments declare, by environment name."""
+"""Facts about gymnax 1.1's environments, and corrections to what they declare."""
 
 from typing import Any
 
 import numpy as np
 
+CONTINUOUS = {
+    "Pendulum-v1",
+    "MountainCarContinuous-v0",
+    "PointRobot-misc",
+    "Reacher-misc",
+    "Swimmer-misc",
+}
+DOWNLOADS_DATA = {"MNISTBandit-bsuite"}
 # Their observations leave the declared bounds.
 WRONG_BOUNDS = {"MemoryChain-bsuite", "MetaMaze-misc", "GaussianBandit-misc"}
 

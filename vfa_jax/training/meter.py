@@ -7,6 +7,8 @@ import jax.numpy as jnp
 
 from vfa_jax.fields import Number
 
+METRICS = ("episode_return", "episode_length", "reward_rate")
+
 
 class Sum(NamedTuple):
     """Kahan's compensated sum. A plain float32 sum of a million rewards can be 1% off."""
@@ -80,11 +82,12 @@ class Meter(NamedTuple):
     def means(self) -> dict[str, jax.Array]:
         """The interval's point on each curve."""
         interval = self.interval
-        return {
-            "episode_return": _mean(interval.returns.total, interval.episodes),
-            "episode_length": _mean(interval.lengths, interval.episodes),
-            "reward_rate": _mean(interval.reward.total, self.step - interval.first_step),
-        }
+        means = (
+            _mean(interval.returns.total, interval.episodes),
+            _mean(interval.lengths, interval.episodes),
+            _mean(interval.reward.total, self.step - interval.first_step),
+        )
+        return dict(zip(METRICS, means, strict=True))
 
 
 def _mean(total: jax.Array, count: jax.Array) -> jax.Array:

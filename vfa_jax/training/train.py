@@ -41,7 +41,8 @@ def train(
         longest_episode: room for agents that store episodes. By default the time limit or
             `steps`, whichever is less; 65,536 under an episode budget with a longer time limit.
     """
-    budget = make_budget(task, steps, episodes, points, stall_after)
+    budget = make_budget(steps, episodes, points, stall_after)
+    check_budget(budget, task)
     total = int(budget.ends[-1])
     most = total if budget.unit == "step" else _ROOM_WITHOUT_A_LIMIT
     room = longest_episode or min(task.spec.longest_episode, most)
@@ -55,15 +56,10 @@ def train(
     return loops.differentiable(run, loop, key)
 
 
-def make_budget(task: Task, steps: Any, episodes: Any, points: Any, stall_after: Any) -> Budget:
-    """The budget, or a ConfigError if it is not one that the task can spend."""
+def make_budget(steps: Any, episodes: Any, points: Any, stall_after: Any) -> Budget:
+    """The budget from what a user typed, or a ConfigError."""
     if (steps is None) == (episodes is None):
         raise ConfigError("steps, episodes: give exactly one of the two as the budget")
-    if episodes is not None and task.spec.continuing:
-        raise ConfigError(
-            "episodes: this task's episodes never finish; give the budget in `steps`, or set "
-            "env.params.max_steps_in_episode"
-        )
     unit, total = ("episode", episodes) if steps is None else ("step", steps)
     return Budget.of(
         checked(total, Count, f"{unit}s"),
@@ -71,3 +67,12 @@ def make_budget(task: Task, steps: Any, episodes: Any, points: Any, stall_after:
         checked(points, Points, "points"),
         checked(stall_after, Count, "stall_after"),
     )
+
+
+def check_budget(budget: Budget, task: Task) -> None:
+    """Refuses a budget that the task can never spend."""
+    if budget.unit == "episode" and task.spec.continuing:
+        raise ConfigError(
+            "episodes: this task's episodes never finish; give the budget in `steps`, or set "
+            "env.params.max_steps_in_episode"
+        )

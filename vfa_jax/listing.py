@@ -1,0 +1,62 @@
+"""What `vfa list` shows: every name, with its keys and their defaults."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from vfa_jax.agents import AGENTS
+from vfa_jax.envs.catalog import TASKS, all_tasks, task_keys
+from vfa_jax.envs.quirks import CONTINUOUS, DOWNLOADS_DATA
+from vfa_jax.features import FEATURES
+from vfa_jax.schedules import SCHEDULES
+from vfa_jax.sweeps.axes import to_json
+from vfa_jax.sweeps.reading import bundled_configs
+from vfa_jax.validation import REQUIRED, Key, keys_of
+
+
+def listing() -> Iterator[RenderableType]:
+    """Tasks, features, agents, schedules and bundled configs."""
+    yield Text("Tasks (env.name; keys go under env.params)", "bold underline")
+    for name, factory in all_tasks().items():
+        if name not in CONTINUOUS:
+            can_build = name not in DOWNLOADS_DATA and _has_defaults(factory)
+            keys = task_keys(name, {}) if can_build else keys_of(factory)
+            yield from _entry(name, _summary(factory) if name in TASKS else "", keys)
+    for title, registry in [
+        ("Features (features.name)", FEATURES),
+        ("Agents (agent.name)", AGENTS),
+        ("Schedules (in place of a step size or epsilon)", SCHEDULES),
+    ]:
+        yield Text.assemble("\n", (title, "bold underline"))
+        for name, cls in registry.items():  # type: ignore[attr-defined]
+            keys = {key: about for key, about in keys_of(cls).items() if key != "features"}
+            yield from _entry(name, _summary(cls), keys)
+    yield Text.assemble("\n", ("Bundled configs", "bold underline"))
+    for name, path in bundled_configs().items():
+        yield from _entry(name, path.read_text("utf-8").partition("\n")[0].lstrip("# "), {})
+    yield Text("\n`auto` depends on the task. A name can also be package.module:Class.")
+
+
+def _has_defaults(factory: Any) -> bool:
+    return all(about.default is not REQUIRED for about in keys_of(factory).values())
+
+
+def _summary(thing: Any) -> str:
+    return (inspect.getdoc(thing) or "").partition("\n")[0]
+
+
+def _entry(name: str, summary: str, keys: dict[str, Key]) -> Iterator[RenderableType]:
+    yield Padding(Text.assemble((name, "bold"), f"  {summary}"), (0, 2), expand=False)
+    if keys:
+        text = ", ".join(f"{key}={_default(about.default)}" for key, about in keys.items())
+        yield Padding(Text(text, "dim"), (0, 0, 0, 6), expand=False)
+
+
+def _default(value: Any) -> str:
+    if value is None or value is REQUIRED:
+        return "auto" if value is None else "(required)"
+    return f"{value:.6g}" if isinstance(value, float) else to_json(value).replace(" ", "").strip('"')

@@ -1,0 +1,1 @@
+"""Summaries of results. This layer knows nothing of JAX."""

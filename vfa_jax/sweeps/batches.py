@@ -1,0 +1,150 @@
+"""Cases that share a compiled program, as a table of the numbers in which they differ."""
+
+import dataclasses
+import enum
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from vfa_jax.sweeps.cases import Case, as_input
+from vfa_jax.sweeps.plan import Plan
+from vfa_jax.training.loop import Loop
+
+SMALLEST_ROOM = 1024
+_LARGEST_FIRST_ROOM = 16_384
+_FEW_LANES, _MOST_LANES = 16, 128
+_LANE_WEIGHTS = 2**18  # of all lanes together, so that they stay in a core's cache
+
+
+class Role(enum.Enum):
+    """How a leaf of the loop reaches compiled code."""
+
+    SHARED = "an array, the same for all runs"
+    ROW = "a number for each row"
+    LANE = "a number for each lane of a row"
+    ZERO = "compiled in as 0"
+
+
+class Layout(NamedTuple):
+    """The structure of a batch's loops."""
+
+    structure: Any
+    roles: tuple[Role, ...]
+
+    def loop(self, shared: list[Any], row: list[Any]) -> Loop:
+        """The loop of one row."""
+        leaves = zip(self.roles, shared, row, strict=True)
+        return self.structure.unflatten(
+            [{Role.SHARED: array, Role.ZERO: 0.0}.get(role, own) for role, array, own in leaves]
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    """Rows of settings. A row is one setting, or several side by side that share a trajectory.
+
+    A unit of work is a row with a seed: unit u is row u // seeds with seed u % seeds.
+    """
+
+    layout: Layout
+    shared: list[np.ndarray | None]
+    columns: list[np.ndarray | None]
+    """For each leaf that is a number: (rows,) or (rows, lanes)."""
+    cells: np.ndarray
+    """The grid cell of each setting, (rows, lanes); −1 where a lane is padding."""
+
+    def example(self) -> Loop:
+        """The first row's loop."""
+        return self.layout.loop(self.shared, jax.tree.map(lambda rows: rows[0], self.columns))
+
+    def with_room(self, longest_episode: int) -> "Batch":
+        """This batch with room for longer episodes."""
+        structure = jax.tree.structure(_with_room(self.example(), room_for(longest_episode)))
+        return dataclasses.replace(self, layout=self.layout._replace(structure=structure))
+
+    def without_idle_traces(self) -> "Batch":
+        """This batch with λ = 0 compiled in if it always is, for code that cannot branch."""
+        roles, columns = list(self.layout.roles), list(self.columns)
+        for i, path in enumerate(_leaf_paths(self.example())):
+            column = columns[i]
+            if path == ("agent", "trace_decay") and column is not None and not column.any():
+                roles[i], columns[i] = Role.ZERO, None
+        layout = self.layout._replace(roles=tuple(roles))
+        return dataclasses.replace(self, layout=layout, columns=columns)
+
+
+def make_batches(plan: Plan) -> list[Batch]:
+    """The plan's cases, merged wherever structure and arrays agree."""
+    limit = max(case.loop.task.spec.longest_episode for case in plan.cases)
+    room = room_for(limit if limit <= _LARGEST_FIRST_ROOM else 4 * SMALLEST_ROOM)
+    groups: dict[Any, list[Batch]] = {}
+    for case in plan.cases:
+        batch = _batch(case, plan.grid.cells(case)[:, 0], room)
+        arrays = [x if x is None else (x.shape, x.dtype, x.tobytes()) for x in batch.shared]
+        dtypes = [x if x is None else x.dtype for x in batch.columns]
+        groups.setdefault((batch.layout, batch.cells.shape[1], *arrays, *dtypes), []).append(batch)
+    return [_merged(group) for group in groups.values()]
+
+
+def room_for(steps: int) -> int:
+    """Room for an episode, from a short ladder of sizes so that few are ever compiled."""
+    room = SMALLEST_ROOM
+    while room < steps:
+        room *= 4
+    return room
+
+
+def _with_room(loop: Loop, room: int) -> Loop:
+    spec = loop.task.spec.replace(longest_episode=room if loop.agent.stores_episodes else 0)
+    return loop.replace(task=loop.task.replace(spec=spec))
+
+
+def _batch(case: Case, cells: np.ndarray, room: int) -> Batch:
+    loop, lanes = _with_room(case.loop, room), _count_lanes(case)
+    rows = -(-case.size // lanes)
+    settings = np.minimum(np.arange(rows * lanes), case.size - 1).reshape(rows, lanes)
+    picks = np.unravel_index(settings, [len(values) for values in case.numbers.values()] or [1])
+    swept = {
+        path: as_input(values)[pick]
+        for (path, values), pick in zip(case.numbers.items(), picks, strict=False)
+    }
+    leaves, structure = jax.tree.flatten(loop)
+    roles, columns = [], []
+    for path, leaf in zip(_leaf_paths(loop), leaves, strict=True):
+        laned = lanes > 1 and path[0] == "agent" and path[1] not in loop.agent.setup_keys
+        roles.append(Role.SHARED if leaf.ndim else Role.LANE if laned else Role.ROW)
+        column = None if leaf.ndim else np.broadcast_to(swept.get(path, leaf), (rows, lanes))
+        columns.append(column if column is None or laned else column[:, 0])
+    shared = [leaf if leaf.ndim else None for leaf in leaves]
+    padded = np.pad(cells, (0, rows * lanes - case.size), constant_values=-1)
+    return Batch(Layout(structure, tuple(roles)), shared, columns, padded.reshape(rows, lanes))
+
+
+def _count_lanes(case: Case) -> int:
+    """How many settings to put side by side. Few sizes are used, so that few are compiled."""
+    agent: Any = case.loop.agent
+    if not agent.side_by_side or case.size == 1:
+        return 1
+    fitting = _LANE_WEIGHTS // agent.v.features.size
+    if fitting >= _MOST_LANES and case.size > _MOST_LANES // 2:
+        return _MOST_LANES
+    # Beyond a few hundred weights, padding would cost more than the shared steps save.
+    worthwhile = case.size >= _FEW_LANES or fitting >= 16 * _MOST_LANES
+    return _FEW_LANES if fitting >= _FEW_LANES and worthwhile else 1
+
+
+def _leaf_paths(loop: Loop) -> list[tuple[str, ...]]:
+    return [
+        tuple(getattr(part, "name", "") for part in path)
+        for path, _ in jax.tree.leaves_with_path(loop)
+    ]
+
+
+def _merged(group: list[Batch]) -> Batch:
+    if len(group) == 1:
+        return group[0]
+    columns, cells = jax.tree.map(
+        lambda *parts: np.concatenate(parts), *((batch.columns, batch.cells) for batch in group)
+    )
+    return dataclasses.replace(group[0], columns=columns, cells=cells)

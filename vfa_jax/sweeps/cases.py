@@ -1,0 +1,158 @@
+"""An arm's grid as cases: everything is built and checked here, and nothing is compiled."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from vfa_jax.agents.prediction import Prediction
+from vfa_jax.analysis.value_errors import ValueErrors
+from vfa_jax.envs.catalog import NamedTask, build_task
+from vfa_jax.sweeps import components, paths
+from vfa_jax.sweeps.config import Arm
+from vfa_jax.training.loop import Budget, Loop
+from vfa_jax.training.train import check_budget
+from vfa_jax.validation import keys_of, with_known_keys
+
+
+@dataclasses.dataclass
+class Case:
+    """Settings that differ only in plain numbers of the agent. There may be millions."""
+
+    arm: Arm
+    loop: Loop
+    """The first setting."""
+    numbers: dict[paths.Path, np.ndarray]
+    """The swept numbers. The settings are their grid, the last counting fastest."""
+    choices: dict[paths.Path, int]
+    """Which value each of the other swept keys has. Keys that do not apply are in neither."""
+    values: dict[str, Any]
+    """The sections of the first setting, with every default filled in."""
+
+    @property
+    def size(self) -> int:
+        """How many settings there are."""
+        return int(np.prod([len(values) for values in self.numbers.values()]))
+
+
+def expand(arm: Arm, budget: Budget) -> Iterator[Case]:
+    """All the cases of an arm.
+
+    Where a name is swept, a key goes to the names that have it, and one that none has is refused.
+    """
+    naming = [path for path in arm.axes if len(path) == 1 or path[1:] == ("name",)]
+    first_values = {path: 0 for path in arm.axes if path not in naming}
+    named = [dict(zip(naming, picks, strict=True)) for picks in _grid(arm, naming)]
+    variants = [_sections(arm, names | first_values) for names in named]
+    own_keys = [_keys(sections) for sections in variants]
+    for title in paths.SECTIONS:
+        known = {key: None for keys in own_keys for key in keys.get(title, ())}
+        for sections in variants:
+            with_known_keys(_entries(sections, title), known, _prefix(title))
+
+    tasks: dict[str, NamedTask] = {}
+    for names, sections, keys in zip(named, variants, own_keys, strict=True):
+        used = [path for path in first_values if _has_key(keys, path)]
+        numeric = [path for path in used if _is_plain_number(arm, sections, path)]
+        others = [path for path in used if path not in numeric]
+        for picks in _grid(arm, others):
+            choices = names | dict(zip(others, picks, strict=True))
+            chosen = _only_own_keys(_sections(arm, first_values | choices), keys)
+            loop, values = _build(chosen, budget, tasks)
+            numbers = {path: _numbers(arm, chosen, path) for path in numeric}
+            yield Case(arm, loop, numbers, choices, values)
+
+
+def _grid(arm: Arm, keys: list[paths.Path]) -> Iterator[tuple[int, ...]]:
+    return itertools.product(*(range(len(arm.axes[path])) for path in keys))
+
+
+def _sections(arm: Arm, choices: dict[paths.Path, int]) -> dict[str, Any]:
+    sections = arm.sections
+    for path in sorted(choices, key=len):
+        value = arm.axes[path][choices[path]]
+        if len(path) > 1 and not isinstance(value, Mapping):
+            sections = paths.assign(sections, path, value)
+        else:  # a whole section is added to what is given; a schedule replaces it
+            cleared = paths.assign(sections, path, {}) if len(path) > 1 else sections
+            sections = paths.merge(cleared, {".".join(path): value})
+    return sections
+
+
+def _prefix(title: str) -> str:
+    return "env.params." if title == "env" else f"{title}."
+
+
+def _entries(sections: dict[str, Any], title: str) -> dict[str, Any]:
+    section = sections.get(title, {})
+    if title == "env":
+        return section.get("params", {})
+    return {key: value for key, value in section.items() if key != "name"}
+
+
+def _keys(sections: dict[str, Any]) -> dict[str, list[str]]:
+    titles = [title for title in paths.SECTIONS if title != "features" or title in sections]
+    return {title: list(components.section_keys(title, sections.get(title, {}))) for title in titles}
+
+
+def _has_key(keys: dict[str, list[str]], path: paths.Path) -> bool:
+    key = path[2] if path[:2] == ("env", "params") and path[2:] else path[1]
+    return key == "params" or key.lower() in (own.lower() for own in keys.get(path[0], ()))
+
+
+def _only_own_keys(sections: dict[str, Any], keys: dict[str, list[str]]) -> dict[str, Any]:
+    own = {}
+    for title, section in sections.items():
+        entries = {k: v for k, v in _entries(sections, title).items() if _has_key(keys, (title, k))}
+        own[title] = {"name": section["name"]} | ({"params": entries} if title == "env" else entries)
+    return own
+
+
+def _is_plain_number(arm: Arm, sections: dict[str, Any], path: paths.Path) -> bool:
+    """Whether the key is a leaf of the agent on which nothing else depends."""
+    cls = components.agent_class(sections["agent"])
+    leaves = [f.name for f in dataclasses.fields(cls) if f.metadata.get("pytree_node", True)]
+    return (
+        path[0] == "agent"
+        and path[1] in leaves
+        and path[1] not in cls.setup_keys
+        and all(type(value) in (int, float) for value in arm.axes[path])
+    )
+
+
+def _numbers(arm: Arm, sections: dict[str, Any], path: paths.Path) -> np.ndarray:
+    _, key, *inner = path
+    kind = keys_of(components.agent_class(sections["agent"]))[key].kind
+
+    def number(value: float) -> Any:
+        given = paths.assign(sections["agent"][key], tuple(inner), value)
+        built = components.checked_value(given, kind, f"agent.{key}")
+        return getattr(built, inner[0]) if inner else built
+
+    return np.array([number(value) for value in arm.axes[path]])
+
+
+def _build(
+    sections: dict[str, Any], budget: Budget, tasks: dict[str, NamedTask]
+) -> tuple[Loop, dict[str, Any]]:
+    env = sections["env"]
+    if repr(env) not in tasks:
+        tasks[repr(env)] = build_task(env["name"], env["params"])
+    task, name, params = tasks[repr(env)]
+    check_budget(budget, task)
+    agent = components.build_agent(sections).bind(task.spec)
+    exact = task.has_model and isinstance(agent, Prediction)
+    loop = Loop(agent, task, budget, ValueErrors.of(agent, task) if exact else None, ())  # type: ignore[arg-type]
+    used = components.values_used(agent)
+    features = {"features": own} if (own := used.pop("features", None)) else {}
+    values = {"env": {"name": name, "params": params}, **features, "agent": used}
+    return jax.tree.map(as_input, loop), values
+
+
+def as_input(leaf: Any) -> np.ndarray:
+    """A leaf in the dtype that compiled code takes."""
+    array = np.asarray(leaf)
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)

@@ -1,0 +1,114 @@
+"""From a config's sections to agents, features and schedules, and back to the values used."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from vfa_jax.agents import AGENTS
+from vfa_jax.agents.protocol import Agent
+from vfa_jax.envs.catalog import task_keys
+from vfa_jax.errors import ConfigError
+from vfa_jax.features import FEATURES, Features, from_function
+from vfa_jax.features.direct import StateFunction
+from vfa_jax.schedules import SCHEDULES, Schedule
+from vfa_jax.validation import (
+    REQUIRED,
+    Key,
+    alternatives,
+    checked,
+    keys_of,
+    name_of,
+    resolve,
+    with_known_keys,
+)
+
+_EXAMPLES = {"env": "random_walk", "features": "tile_coding", "agent": "sarsa"}
+
+
+def name_in(section: Mapping[str, Any] | None, title: str) -> Any:
+    """The name that a section gives."""
+    if section is None or section.get("name") is None:
+        raise ConfigError(
+            f"{title}.name: is missing; give one such as {_EXAMPLES[title]} (see `vfa list`)"
+        )
+    return section["name"]
+
+
+def agent_class(section: Mapping[str, Any] | None) -> type[Agent]:
+    """The class that an `agent` section names."""
+    name, found = resolve(name_in(section, "agent"), AGENTS, "agent.name", "agent")
+    if not (isinstance(found, type) and issubclass(found, Agent)):
+        raise ConfigError(f"agent.name: {name} is not a subclass of vfa_jax.Agent")
+    return found
+
+
+def section_keys(title: str, section: Mapping[str, Any]) -> dict[str, Key]:
+    """The keys that go with a section's name."""
+    if title == "env":
+        return task_keys(name_in(section, title), section.get("params", {}))
+    if title == "agent":
+        return {k: v for k, v in keys_of(agent_class(section)).items() if k != "features"}
+    found = _features_named(section)
+    return keys_of(found) if isinstance(found, type) else {}
+
+
+def build_agent(sections: Mapping[str, Any]) -> Agent:
+    """The agent with its features, not yet bound to a task."""
+    cls = agent_class(sections.get("agent"))
+    values = _checked_keys(sections["agent"], section_keys("agent", sections["agent"]), "agent")
+    if "features" in sections:
+        if "features" not in keys_of(cls):
+            raise ConfigError(f"features: the agent {cls.__name__} takes none")
+        section = sections["features"]
+        found = _features_named(section)
+        own = _checked_keys(section, section_keys("features", section), "features")
+        values["features"] = found(**own) if isinstance(found, type) else found
+    return cls(**values)
+
+
+def _features_named(section: Mapping[str, Any]) -> Any:
+    name, found = resolve(name_in(section, "features"), FEATURES, "features.name", "features")
+    if isinstance(found, Features) or (isinstance(found, type) and issubclass(found, Features)):
+        return found
+    if isinstance(found, type) or not callable(found):
+        raise ConfigError(f"features.name: {name} is no function or subclass of vfa_jax.Features")
+    return from_function(found)
+
+
+def _checked_keys(section: Mapping[str, Any], keys: dict[str, Key], title: str) -> dict[str, Any]:
+    given = with_known_keys(section, ["name", *keys], f"{title}.")
+    for key, about in keys.items():
+        if about.default is REQUIRED and key not in given:
+            raise ConfigError(f"{title}.{key}: is missing, and has no default")
+    return {
+        key: checked_value(value, keys[key].kind, f"{title}.{key}")
+        for key, value in given.items()
+        if key != "name"
+    }
+
+
+def checked_value(value: Any, kind: Any, key: str) -> Any:
+    """One key's value. A mapping is a schedule, whose ends must lie in the key's own range."""
+    if not (isinstance(value, Mapping) and Schedule in alternatives(kind)):
+        return checked(value, kind, key)
+    _, cls = resolve(value.get("name", "linear"), SCHEDULES, f"{key}.name", "schedule")
+    schedule = cls(**_checked_keys(value, keys_of(cls), key))
+    if (schedule.steps is None) == (schedule.episodes is None):
+        raise ConfigError(f"{key}: a schedule needs exactly one of `steps` and `episodes`")
+    for end in {"start", "end"} & set(keys_of(cls)):
+        checked(getattr(schedule, end), alternatives(kind)[0], f"{key}.{end}")
+    return schedule
+
+
+def values_used(component: Any) -> dict[str, Any]:
+    """An agent, features or a schedule as the section that would build it again."""
+    if isinstance(component, StateFunction):
+        return {"name": name_of(component.function)}
+    names = {cls: name for name, cls in (AGENTS | FEATURES | SCHEDULES).items()}
+    used = {"name": names.get(type(component)) or name_of(component)}
+    for key in keys_of(type(component)):
+        value = getattr(component, key)
+        if dataclasses.is_dataclass(value):
+            value = values_used(value)
+        used[key] = value.tolist() if hasattr(value, "tolist") else value
+    return used

@@ -1,0 +1,128 @@
+"""A config's outline: its agents, axes, seeds and budget, each in one spelling."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import numpy as np
+from annotated_types import Ge, Le
+
+from vfa_jax.errors import ConfigError, match_name
+from vfa_jax.sweeps import paths
+from vfa_jax.sweeps.axes import Axes, parse_axes
+from vfa_jax.sweeps.reading import parse_yaml
+from vfa_jax.training.loop import STALL_AFTER, Budget
+from vfa_jax.training.train import make_budget
+from vfa_jax.validation import checked, with_known_keys
+
+MAX_RUNS = 10_000_000
+
+_KEYS = (
+    *paths.SECTIONS,
+    *("agents", "steps", "episodes", "seeds", "points", "record", "stall_after", "sweep"),
+)
+_Seeds: Any = Annotated[int, Ge(1), Le(MAX_RUNS)] | tuple[Annotated[int, Ge(0), Le(2**32 - 1)], ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Arm:
+    """One agent of a comparison, or a config's only one: its sections, and what it sweeps."""
+
+    label: str | None
+    sections: dict[str, Any]
+    axes: Axes
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    """A config whose outline is valid. Planning checks what the sections hold."""
+
+    arms: list[Arm]
+    budget: Budget
+    seeds: np.ndarray
+    record: tuple[str, ...]
+
+
+def parse_config(given: Mapping[str, Any], overrides: Sequence[str] = ()) -> Config:
+    """The outline of plain data, changed by overrides of the form `key=value`."""
+    dotted = {key: value for key, value in given.items() if "." in str(key)}
+    top = with_known_keys({k: v for k, v in given.items() if k not in dotted}, _KEYS, "")
+    sections = paths.merge({}, {key: top[key] for key in paths.SECTIONS if key in top} | dotted)
+    arms = [Arm(None, sections, parse_axes(top.get("sweep")))]
+    if "agents" in top:
+        arms = _labelled_arms(top["agents"], arms[0])
+    for override in overrides:
+        top, arms = _override(top, arms, override)
+    return Config(
+        arms,
+        make_budget(
+            top.get("steps"),
+            top.get("episodes"),
+            top.get("points", 100),
+            top.get("stall_after", STALL_AFTER),
+        ),
+        _seeds(top.get("seeds", 1)),
+        _record(top.get("record")),
+    )
+
+
+def _labelled_arms(agents: Any, common: Arm) -> list[Arm]:
+    if not isinstance(agents, Mapping) or not agents:
+        raise ConfigError("agents: must map labels to agents, as in `baseline: {name: sarsa}`")
+    arms = []
+    for label, entry in agents.items():
+        if not str(label).isprintable() or str(label) in (arm.label for arm in arms):
+            raise ConfigError(f"agents: the label {label!r} must be printable and used once")
+        entry = entry if isinstance(entry, Mapping) else {"name": label if entry is None else entry}
+        own = {str(key).lower(): value for key, value in entry.items()}
+        if len(own) < len(entry):
+            raise ConfigError(f"agents.{label}: has a key twice")
+        axes = parse_axes(own.pop("sweep", None))
+        parts = {key: own.pop(key) for key in ("env", "features") if key in own} | {"agent": own}
+        base = {k: v for k, v in common.sections.items() if k != "features" or k not in parts}
+        fixed = {paths.parse(key, key) for key, _ in paths.leaves(parts)}
+        shared = {path: values for path, values in common.axes.items() if path not in fixed}
+        arms.append(Arm(str(label), paths.merge(base, parts), shared | axes))
+    return arms
+
+
+def _override(top: dict[str, Any], arms: list[Arm], text: str) -> tuple[dict[str, Any], list[Arm]]:
+    key, equals, typed = text.partition("=")
+    if not equals:
+        raise ConfigError(f"{text}: a change to the config is written as key=value")
+    value, (first, _, rest) = parse_yaml(typed, key), key.partition(".")
+    first = match_name(first, _KEYS, key, "key")
+    if first == "sweep":
+        axes = parse_axes({rest: value} if rest else value)
+        return top, [dataclasses.replace(a, axes=a.axes | axes if rest else axes) for a in arms]
+    if first in paths.SECTIONS:
+        return top, [_pinned(arm, {key: value}) for arm in arms]
+    if rest or first == "agents":
+        raise ConfigError(f"{key}: cannot be set this way; agent.KEY=VALUE changes every agent")
+    budgets = ("steps", "episodes") if first in ("steps", "episodes") else ()
+    return {k: v for k, v in top.items() if k not in budgets} | {first: value}, arms
+
+
+def _pinned(arm: Arm, change: dict[str, Any]) -> Arm:
+    """A key that is given a value by an override is no longer swept."""
+    pinned = [paths.parse(key, key) for key, _ in paths.leaves(paths.merge({}, change))]
+    axes = {
+        path: values
+        for path, values in arm.axes.items()
+        if not any(path[: len(other)] == other[: len(path)] for other in pinned)
+    }
+    return Arm(arm.label, paths.merge(arm.sections, change), axes)
+
+
+def _seeds(given: Any) -> np.ndarray:
+    seeds = checked(given, _Seeds, "seeds")
+    seeds = np.arange(seeds) if isinstance(seeds, int) else np.array(seeds)
+    values, counts = np.unique(seeds, return_counts=True)
+    if counts.max() > 1:
+        raise ConfigError(f"seeds: has {values[counts.argmax()]} twice")
+    return seeds
+
+
+def _record(given: Any) -> tuple[str, ...]:
+    names = given if isinstance(given, list) else [] if given is None else [given]
+    return tuple(sorted({str(name).lower() for name in names}))

@@ -1,0 +1,97 @@
+"""The labelled grid of a sweep, and the cell of each setting in it."""
+
+import collections
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from vfa_jax.sweeps import paths
+from vfa_jax.sweeps.axes import label
+from vfa_jax.sweeps.cases import Case
+
+LABELS: paths.Path = ("agents",)
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """The values along each dimension. Labelled agents share the union of their values."""
+
+    axes: dict[paths.Path, list[Any]]
+
+    @classmethod
+    def of(cls, cases: list[Case]) -> "Grid":
+        arms = list({case.arm.label: case.arm for case in cases}.values())
+        axes: dict[paths.Path, list[Any]] = {}
+        if arms[0].label is not None:
+            axes[LABELS] = [arm.label for arm in arms]
+        for path in dict.fromkeys(path for arm in arms for path in arm.axes):
+            swept = [value for arm in arms for value in arm.axes.get(path, ())]
+            fixed = [paths.lookup(case.values, path) for case in cases if path not in case.arm.axes]
+            values = [label(value) for value in swept + fixed if value is not paths.MISSING]
+            axes[path] = list(dict.fromkeys(values))
+            own = [list(map(label, arm.axes.get(path, ()))) for arm in arms]
+            if axes[path] not in own and _are_numbers(axes[path]):
+                axes[path].sort()
+        return cls(axes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(len(values) for values in self.axes.values())
+
+    @functools.cached_property
+    def _offsets(self) -> dict[paths.Path, dict[Any, int]]:
+        strides = [math.prod(self.shape[i + 1 :]) for i in range(len(self.axes))]
+        return {
+            path: {value: i * stride for i, value in enumerate(values)}
+            for (path, values), stride in zip(self.axes.items(), strides, strict=True)
+        }
+
+    def cells(self, case: Case) -> np.ndarray:
+        """Flat cells as (settings, copies): a setting fills a dimension that it does not have."""
+        own, copies = [], []
+        for path, offsets in self._offsets.items():
+            if path in case.numbers:
+                continue
+            if path in case.choices:
+                value = case.arm.axes[path][case.choices[path]]
+            else:
+                value = case.arm.label if path == LABELS else paths.lookup(case.values, path)
+            copies.append([*offsets.values()] if value is paths.MISSING else [offsets[label(value)]])
+        for path in case.numbers:
+            own.append([self._offsets[path][value] for value in case.arm.axes[path]])
+        return _all_sums(own)[:, None] + _all_sums(copies)
+
+    def names(self, taken: set[str]) -> dict[paths.Path, str]:
+        """Each dimension's name: its key's last part, or more where that would clash."""
+        parts = {path: _name_parts(path) for path in self.axes}
+        names = {path: own[-1] for path, own in parts.items()}
+        for length in (2, 3, 4):
+            counts = collections.Counter([*names.values(), *taken])
+            for path, name in names.items():
+                if counts[name] > 1 and path != LABELS:
+                    names[path] = "_".join((path if path[1:] == ("name",) else parts[path])[-length:])
+        return names
+
+    def coordinate(self, path: paths.Path) -> np.ndarray:
+        """The values as typed: numbers if they all are, and otherwise text."""
+        values = self.axes[path]
+        return np.array(values if _are_numbers(values) else [str(value) for value in values])
+
+
+def _name_parts(path: paths.Path) -> paths.Path:
+    if path == LABELS:
+        return ("agent",)
+    if path[:2] == ("env", "params") and path[2:]:
+        return "env", *path[2:]
+    return path[:-1] if path[-1] == "name" else path
+
+
+def _are_numbers(values: list[Any]) -> bool:
+    return all(isinstance(value, int | float) for value in values)
+
+
+def _all_sums(options: list[list[int]]) -> np.ndarray:
+    return functools.reduce(lambda a, b: np.add.outer(a, b).ravel(), options, np.zeros(1, int))

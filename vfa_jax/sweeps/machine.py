@@ -1,0 +1,54 @@
+"""What this machine offers: cores, memory, and the device that JAX computes on."""
+
+import os
+import platform
+from pathlib import Path
+from typing import Any
+
+import jax
+import psutil
+
+COPIES_OF_STATE = 6
+"""How many times its state a run may take while it is computed: inputs, outputs, temporaries."""
+
+
+def is_cpu() -> bool:
+    """Whether JAX computes on the CPU."""
+    return jax.default_backend() == "cpu"
+
+
+def count_workers() -> int:
+    """Threads that launch work: one for each core that this process may use, or one."""
+    if not is_cpu():
+        return 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def host_memory() -> int:
+    """Bytes of main memory that are free."""
+    return psutil.virtual_memory().available
+
+
+def device_memory() -> int:
+    """Bytes that the device can hold."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit") or host_memory()
+
+
+def compiler_options() -> dict[str, Any]:
+    """XLA's options for a loop of many short steps under `vmap`."""
+    return {}
+
+
+def describe() -> dict[str, Any]:
+    """The hardware, for the record."""
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return {
+        "backend": jax.default_backend(),
+        "device": jax.local_devices()[0].device_kind,
+        "processor": models[0] if models else platform.processor() or platform.machine(),
+        "cores": os.cpu_count(),
+        "system": platform.platform(),
+        "x64": bool(jax.config.read("jax_enable_x64")),
+    }

@@ -1,0 +1,188 @@
+"""Compiled programs that advance a chunk of runs, in the shape that suits the device.
+
+On a CPU, runs go one after another through one native routine, so their weights stay in cache.
+On an accelerator, and where a native routine cannot be had, they go all at once through `vmap`.
+"""
+
+import dataclasses
+import functools
+import math
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from vfa_jax import loops, native
+from vfa_jax.fields import PyTree
+from vfa_jax.sweeps import machine
+from vfa_jax.sweeps.batches import Batch, Layout
+from vfa_jax.training.loop import Result, Run
+from vfa_jax.vectors import blank_rows, read_row, write_row
+
+_CPU_CHUNK_BYTES = 2**21
+_MOST_IN_TURN = 1024
+_MOST_AT_ONCE_ON_CPU = 64
+
+
+class Chunk(NamedTuple):
+    """The inputs of up to `width` units of work."""
+
+    shared: list[Any]
+    columns: list[Any]
+    seeds: Any
+    count: Any
+
+
+class Report(NamedTuple):
+    """How far a unit is, and its result if it has ended."""
+
+    running: Any
+    steps: Any
+    episodes: Any
+    longest_episode: Any
+    result: Result
+
+
+class Signature(NamedTuple):
+    """All that a program's code depends on. Numbers and seeds are not part of it."""
+
+    layout: Layout
+    shared: tuple[jax.ShapeDtypeStruct | None, ...]
+    row: tuple[jax.ShapeDtypeStruct | None, ...]
+    keeps_weights: bool
+    x64: bool
+
+    @classmethod
+    def of(cls, batch: Batch, keeps_weights: bool) -> "Signature":
+        shared = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), batch.shared)
+        row = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), batch.columns)
+        x64 = bool(jax.config.read("jax_enable_x64"))
+        return cls(batch.layout, tuple(shared), tuple(row), keeps_weights, x64)
+
+    def start(self, shared: list[Any], row: list[Any], seed: jax.Array) -> Run:
+        """One unit's run before its first step."""
+        return self.layout.loop(shared, row).start(jax.random.key(seed, impl="threefry2x32"))
+
+    def advance(self, shared: list[Any], row: list[Any], run: Run, steps: Any) -> tuple[Run, Report]:
+        """One unit's run after more steps."""
+        loop = self.layout.loop(shared, row)
+        run = loop.advance(run, steps)
+        return run, self.report(shared, row, run)
+
+    def report(self, shared: list[Any], row: list[Any], run: Run) -> Report:
+        """What the host needs of a run."""
+        loop, meter = self.layout.loop(shared, row), run.meter
+        result = loop.result(run)
+        weights = result.weights if self.keeps_weights else None
+        if not isinstance(weights, jax.Array | None):
+            weights = ravel_pytree(weights)[0]
+        result = result._replace(weights=weights, agent_state=None)
+        return Report(loop.is_running(run), meter.step, meter.episode, meter.longest_episode, result)
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """`launch(chunk, runs, fresh, steps)` gives the runs after more steps, and their reports."""
+
+    launch: Callable[..., tuple[Run, Report]]
+    blank_runs: Callable[[], Run]
+    width: int
+    in_turn: bool
+    """Whether units go one after another, so that time follows `count` and not `width`."""
+
+
+@functools.lru_cache(maxsize=256)
+def unit_shapes(signature: Signature) -> tuple[Run, Report]:
+    """The shapes of one unit's state and report, found without compiling."""
+
+    def unit(shared: list[Any], row: list[Any], seed: jax.Array) -> tuple[Run, Report]:
+        run = signature.start(shared, row, seed)
+        return run, signature.report(shared, row, run)
+
+    seed = jax.ShapeDtypeStruct((), np.uint32)
+    shapes = jax.eval_shape(unit, list(signature.shared), list(signature.row), seed)
+    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), shapes)
+
+
+def unit_bytes(signature: Signature) -> int:
+    """The memory that one unit's state and report take."""
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(unit_shapes(signature)))
+
+
+_locks: dict[Signature, threading.Lock] = {}
+
+
+def program_for(batch: Batch, units: int, keeps_weights: bool) -> tuple[Batch, Program]:
+    """A program for this many units, and the batch as it takes it. Each is compiled once."""
+    signature = Signature.of(batch, keeps_weights)
+    with _locks.setdefault(signature, threading.Lock()):
+        if machine.is_cpu() and (program := _in_turn(signature)):
+            return batch, program
+        batch = batch.without_idle_traces()
+        signature = Signature.of(batch, keeps_weights)
+        return batch, _at_once(signature, _width_at_once(unit_bytes(signature), units))
+
+
+@functools.lru_cache(maxsize=128)
+def _in_turn(signature: Signature) -> Program | None:
+    width = max(1, min(_CPU_CHUNK_BYTES // unit_bytes(signature), _MOST_IN_TURN))
+    run_shapes, report_shapes = unit_shapes(signature)
+
+    def launch(chunk: Chunk, runs: Run, fresh: Any, steps: Any) -> tuple[Run, Report]:
+        def unit(i: jax.Array, tables: tuple[Run, Report]) -> tuple[Run, Report]:
+            row, seed, run = read_row((chunk.columns, chunk.seeds, tables[0]), i)
+            run = loops.when(fresh, lambda _: signature.start(chunk.shared, row, seed), run)
+            return write_row(tables, i, signature.advance(chunk.shared, row, run, steps))
+
+        return jax.lax.fori_loop(0, chunk.count, unit, (runs, blank_rows(report_shapes, width)))
+
+    compiled = native.compile_native(launch, *_argument_shapes(signature, width))
+    return compiled and Program(compiled, _blank(run_shapes, width), width, in_turn=True)
+
+
+@functools.lru_cache(maxsize=128)
+def _at_once(signature: Signature, width: int) -> Program:
+    def launch(chunk: Chunk, runs: Run, fresh: Any, steps: Any) -> tuple[Run, Report]:
+        start = jax.vmap(functools.partial(signature.start, chunk.shared))
+        runs = loops.when(fresh, lambda _: start(chunk.columns, chunk.seeds), runs)
+        advance = functools.partial(signature.advance, chunk.shared, steps=steps)
+        return jax.vmap(advance)(chunk.columns, runs)
+
+    lowered = jax.jit(launch, donate_argnames="runs").lower(*_argument_shapes(signature, width))
+    compiled = lowered.compile(machine.compiler_options())
+    return Program(compiled, _blank(unit_shapes(signature)[0], width), width, in_turn=False)
+
+
+def _width_at_once(size: int, units: int) -> int:
+    """As many as there are or as fit, rounded up so that similar sweeps share a program."""
+    if machine.is_cpu():
+        wanted = 2 ** math.ceil(math.log2(-(-units // machine.count_workers())))
+        return max(1, min(wanted, _MOST_AT_ONCE_ON_CPU, 8 * _CPU_CHUNK_BYTES // size))
+    most = max(1, machine.device_memory() // (machine.COPIES_OF_STATE * size))
+    share = -(-units // -(-units // most))
+    grain = max(256, 2 ** (share.bit_length() - 3))
+    return min(-(-share // grain) * grain, most)
+
+
+def _argument_shapes(signature: Signature, width: int) -> tuple[Any, ...]:
+    def rows(tree: PyTree) -> PyTree:
+        return jax.tree.map(lambda x: jax.ShapeDtypeStruct((width, *x.shape), x.dtype), tree)
+
+    count, flag = jax.ShapeDtypeStruct((), np.int32), jax.ShapeDtypeStruct((), bool)
+    seeds = jax.ShapeDtypeStruct((width,), np.uint32)
+    chunk = Chunk(list(signature.shared), rows(list(signature.row)), seeds, count)
+    return chunk, rows(unit_shapes(signature)[0]), flag, count
+
+
+def _blank(shapes: Run, width: int) -> Callable[[], Run]:
+    def zeros(x: jax.ShapeDtypeStruct) -> Any:
+        plain = not jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
+        return (np if plain else jnp).zeros((width, *x.shape), x.dtype)
+
+    if machine.is_cpu():
+        return lambda: jax.tree.map(zeros, shapes)
+    return jax.jit(lambda: blank_rows(shapes, width))
