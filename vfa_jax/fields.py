@@ -37,3 +37,8 @@ def derived(default: Any = None, *, traced: bool = False) -> Any:
 def is_concrete(*values: PyTree) -> bool:
     """Whether the values are known now, rather than when a compiled function runs."""
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def is_known_zero(number: Any) -> bool:
+    """Whether `number` is 0 already while tracing."""
+    return is_concrete(number) and not np.any(number)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from vfa_jax.fields import PyTree, is_concrete
@@ -65,21 +64,11 @@ def when(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
     return lax.cond(condition, lambda state: change(state), lambda state: state, state)
 
 
-def shortcut_at_zero(
-    number: Any, shortcut: Callable[[T], T], general: Callable[[T], T], state: T
-) -> T:
-    """`general(state)`, or an equal but cheaper shortcut where `number` is 0 and asking is free."""
-    if is_known_zero(number):
-        return shortcut(state)
-    if is_native():
-        zero = jnp.all(number == 0)
-        return when(~zero, general, when(zero, shortcut, state))
-    return general(state)
-
-
-def is_known_zero(number: Any) -> bool:
-    """Whether `number` is 0 already while tracing."""
-    return is_concrete(number) and not np.any(number)
+def rarely(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
+    """`when`, which under `vmap` costs nothing unless the condition holds for some run."""
+    if is_native() or _differentiating.get():
+        return when(condition, change, state)
+    return while_loop(lambda s: s[0], lambda s: (jnp.bool(False), change(s[1])), (condition, state))[1]
 
 
 def differentiable(function: Callable[..., T], *arguments: PyTree) -> T:

@@ -14,8 +14,10 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import jaxpr_as_fun
 
 from vfa_jax.fields import PyTree
+from vfa_jax.scatters import without_scatters
 
 T = TypeVar("T")
 
@@ -28,6 +30,7 @@ _UNSUPPORTED = re.compile(
 )
 _OPTIONS: dict[str, Any] = {
     "xla_cpu_copy_insertion_use_region_analysis": True,  # weights are updated in place
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # keeps values in registers
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_experimental_ynn_fusion_type": "",  # library kernels need the runtime too
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
@@ -61,7 +64,9 @@ def compile_native(function: Callable[..., T], *arguments: PyTree) -> Callable[.
         return function(*arguments), sum(firsts, jnp.zeros(()))
 
     def tagged(*arguments: PyTree) -> tuple[T, jax.Array]:
-        result, used = jax.jit(using_every_argument)(*arguments)
+        jaxpr, shapes = jax.make_jaxpr(using_every_argument, return_shape=True)(*arguments)
+        leaves = jax.jit(jaxpr_as_fun(without_scatters(jaxpr)))(*jax.tree.leaves(arguments))
+        result, used = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
         return result, set_xla_metadata(used, xla_cpu_small_call="true", inlineable="false")
 
     token = _tracing_native.set(True)

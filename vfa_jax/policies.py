@@ -11,13 +11,13 @@ from vfa_jax.errors import ConfigError
 from vfa_jax.fields import Number
 
 _UNROLLED = 8  # up to this many actions, scalar code beats a reduction
-_BELOW_ONE = 1 - 2.0**-24
 
 
 def is_greedy(values: jax.Array) -> jax.Array:
-    """Which actions have the largest value: all that tie, and all if a value is NaN."""
-    few = len(values) <= _UNROLLED
-    return ~(values < (functools.reduce(jnp.maximum, values) if few else values.max()))
+    """Which actions have the largest value: all that tie. There is always one, even with NaN."""
+    if len(values) > _UNROLLED:
+        return ~(values < values.max())
+    return ~functools.reduce(jnp.logical_or, [values < other for other in values])
 
 
 def epsilon_greedy_probabilities(values: jax.Array, epsilon: Number) -> jax.Array:
@@ -36,16 +36,27 @@ def epsilon_greedy(values: jax.Array, epsilon: Number, uniform: jax.Array) -> ja
     # Stretched back to [0, 1), the same number also picks among the candidates.
     rest = jnp.where(explore, uniform / epsilon, (uniform - epsilon) / (1 - epsilon))
     candidates = is_greedy(values) | explore
-    return sample(candidates.astype(rest.dtype), jnp.minimum(rest, _BELOW_ONE))
+    *earlier, count = _running_sums(candidates.astype(jnp.int32))
+    shift = 31 - len(values).bit_length()  # integers, since this is on a step's critical path
+    fraction = jnp.minimum((rest * 2**shift).astype(jnp.int32), 2**shift - 1)
+    return _count_up_to(earlier, (fraction * count) >> shift)
 
 
-def sample(odds: jax.Array, uniform: jax.Array) -> jax.Array:
-    """An action drawn in proportion to `odds`, given `uniform` in [0, 1)."""
-    if len(odds) > _UNROLLED:
-        totals = jnp.cumsum(odds)
-        return jnp.sum(totals[:-1] <= uniform * totals[-1], dtype=jnp.int32)
-    *partial, total = itertools.accumulate(odds)
-    return sum(((part <= uniform * total).astype(jnp.int32) for part in partial), jnp.int32(0))
+def sample(probabilities: jax.Array, uniform: jax.Array) -> jax.Array:
+    """An action drawn from its probabilities, given `uniform` in [0, 1)."""
+    *earlier, total = _running_sums(probabilities)
+    return _count_up_to(earlier, uniform * total)
+
+
+def _running_sums(x: jax.Array) -> list[jax.Array]:
+    if len(x) <= _UNROLLED:
+        return list(itertools.accumulate(x))
+    sums = jnp.cumsum(x)
+    return [sums[:-1], sums[-1]]
+
+
+def _count_up_to(parts: list[jax.Array], limit: jax.Array) -> jax.Array:
+    return sum(((part <= limit).sum(dtype=jnp.int32) for part in parts), jnp.int32(0))
 
 
 def checked_probabilities(rows: np.ndarray, key: str) -> np.ndarray:

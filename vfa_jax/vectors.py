@@ -5,10 +5,11 @@ written once against `dot` and `add_to`.
 
 Weights have shape (features,), or (actions, features) when a vector names its `action`. Further
 trailing axes hold independent learners side by side, and scales broadcast against those.
+Sparse vectors also accept the stand-ins of `vfa_jax.deferred` in place of arrays.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,59 +17,88 @@ from jax import lax
 
 from vfa_jax.fields import Number, PyTree
 from vfa_jax.native import is_native, once
+from vfa_jax.rows import change_at, read_at, read_row
 
-_UNROLLED = 16  # active features beyond this many are visited by a loop, to keep compiling quick
+Pick: TypeAlias = Callable[[jax.Array], jax.Array]
+"""Takes the active entries, or one of them, from an array shaped like the weights."""
+
+_UNROLLED = 16  # in a native routine, up to this many active features get code of their own
 
 
 class Sparse(NamedTuple):
     """A vector that is 1 at `indices` and 0 elsewhere. Repeated indices add up."""
 
     indices: jax.Array
-    action: jax.Array | None = None
+    action: Any = None
 
-    def dot(self, weights: jax.Array) -> jax.Array:
+    def dot(self, weights: Any) -> jax.Array:
         """x·w."""
-        return once(lambda: self._sum(weights, self.action is not None))
+        return once(lambda: self._dot(weights))
 
-    def dot_each_action(self, weights: jax.Array) -> jax.Array:
+    def dot_each_action(self, weights: Any) -> jax.Array:
         """x·w[a] for every action a."""
-        return once(lambda: self._sum(weights, None))
+        actions = len(jax.tree.leaves(weights)[0])
 
-    def add_to(self, weights: jax.Array, scale: Number) -> jax.Array:
+        def dot(action: Any) -> jax.Array:
+            return Sparse(self.indices, action)._dot(weights)
+
+        if self._unrolled and actions <= _UNROLLED // 2:
+            return once(lambda: jnp.stack([dot(action) for action in range(actions)]))
+        return once(lambda: jax.vmap(dot)(jnp.arange(actions, dtype=jnp.uint32)))
+
+    def add_to(self, weights: Any, scale: Number) -> Any:
         """w + scale·x."""
+        if hasattr(weights, "add"):
+            return weights.add(self, scale)
+        scale = once(lambda: jnp.asarray(scale, weights.dtype))
         if is_native():
-            scale = once(lambda: jnp.asarray(scale, weights.dtype))
-            return self._change_in_place(weights, lambda active: active + scale)
-        return self._active(weights).add(scale * jnp.ones_like(self._active(weights).get()))
+            return self._change(weights, lambda _, active: active + scale)
+        return self._active(weights).add(scale)
 
-    def replace_in(self, trace: jax.Array, value: Number) -> jax.Array:
+    def replace_in(self, trace: Any, value: Number) -> Any:
         """The trace with `value` at the active features."""
+        if hasattr(trace, "replace"):
+            return trace.replace(self, value)
         if is_native():
-            return self._change_in_place(trace, lambda active: jnp.full_like(active, value))
+            return self._change(trace, lambda _, active: jnp.full_like(active, value))
         return self._active(trace).set(value)
 
-    def _active(self, weights: jax.Array) -> PyTree:
-        return weights.at[self.indices if self.action is None else (self.action, self.indices)]
+    def each(self, read: Callable[[Pick], jax.Array]) -> Any:
+        """Something read at each active feature, in the form that `put` takes."""
+        if self._unrolled:
+            return [read(lambda x, i=i: read_at(x, (self.action, i))) for i in self.indices]  # type: ignore[misc]
+        return read(lambda x: self._active(x).get(mode="clip"))
 
-    def _sum(self, weights: jax.Array, one_action: bool | None) -> jax.Array:
-        if one_action is None:
-            return weights.at[:, self.indices].get(mode="clip", wrap_negative_indices=False).sum(1)
-        return self._active(weights).get(mode="clip", wrap_negative_indices=False).sum(0)
+    def put(self, array: jax.Array, values: Any) -> jax.Array:
+        """The array with one of the values at each active feature."""
+        if is_native():
+            return self._change(array, lambda i, _: values[i])
+        return self._active(array).set(values)
 
-    def _change_in_place(
-        self, weights: jax.Array, change: Callable[[jax.Array], jax.Array]
-    ) -> jax.Array:
-        """A scatter, spelled as slices because a native routine has none."""
+    @property
+    def _unrolled(self) -> bool:
+        return is_native() and len(self.indices) <= _UNROLLED
 
-        def change_one(i: jax.Array | int, weights: jax.Array) -> jax.Array:
-            index = lax.dynamic_index_in_dim(self.indices, i, 0, False)
-            return _change_at(weights, _prefix(self.action, index), change)
+    def _dot(self, weights: Any) -> jax.Array:
+        terms = self.each(getattr(weights, "read", lambda pick: pick(weights)))
+        return _pairwise_sum(terms) if self._unrolled else terms.sum(0)
 
-        if len(self.indices) > _UNROLLED:
-            return lax.fori_loop(0, len(self.indices), change_one, weights)
+    def _active(self, array: jax.Array) -> Any:
+        indices = jnp.asarray(self.indices, jnp.uint32)
+        return array.at[indices if self.action is None else (jnp.uint32(self.action), indices)]
+
+    def _change(self, array: jax.Array, change: Callable[[Any, jax.Array], jax.Array]) -> jax.Array:
+        """A scatter as slices, with no checks, for the innermost loop."""
+
+        def change_one(i: Any, array: jax.Array) -> jax.Array:
+            index = self.action, read_row(self.indices, i)
+            return change_at(array, index, lambda active: change(i, active))
+
+        if not self._unrolled:
+            return lax.fori_loop(0, len(self.indices), change_one, array)
         for i in range(len(self.indices)):
-            weights = change_one(i, weights)
-        return weights
+            array = change_one(i, array)
+        return array
 
 
 class Dense(NamedTuple):
@@ -79,13 +109,13 @@ class Dense(NamedTuple):
     """
 
     values: jax.Array
-    action: jax.Array | None = None
+    action: Any = None
 
     def dot(self, weights: jax.Array) -> jax.Array:
         """x·w."""
 
         def product() -> jax.Array:
-            row = _read_at(weights, _prefix(self.action))
+            row = read_at(weights, (self.action,))
             return (row * self._beside(row)).sum(0)
 
         return once(product)
@@ -96,14 +126,13 @@ class Dense(NamedTuple):
 
     def add_to(self, weights: jax.Array, scale: Number) -> jax.Array:
         """w + scale·x."""
-        return _change_at(
-            weights, _prefix(self.action), lambda row: row + _times(scale, self._beside(row))
-        )
+        scale = once(lambda: jnp.asarray(scale, weights.dtype))
+        return change_at(weights, (self.action,), lambda row: row + _times(scale, self._beside(row)))
 
     def replace_in(self, trace: jax.Array, value: Number) -> jax.Array:
         """The trace with `value` wherever this vector is not 0."""
-        return _change_at(
-            trace, _prefix(self.action), lambda row: jnp.where(self._beside(row) != 0, value, row)
+        return change_at(
+            trace, (self.action,), lambda row: jnp.where(self._beside(row) != 0, value, row)
         )
 
     def _beside(self, row: jax.Array) -> jax.Array:
@@ -117,10 +146,15 @@ class Full(NamedTuple):
 
     def add_to(self, weights: PyTree, scale: Number) -> PyTree:
         """w + scale·x."""
-        return jax.tree.map(lambda w, x: w + _times(scale, x), weights, self.tree)
+        scale = once(lambda: jnp.asarray(scale, float))
+        if hasattr(self.tree, "added_to_weights"):
+            return self.tree.added_to_weights(scale)
+        return once(lambda: jax.tree.map(lambda w, x: w + _times(scale, x), weights, self.tree))
 
     def times(self, scale: Number) -> PyTree:
         """scale·x."""
+        if hasattr(self.tree, "times"):
+            return self.tree.times(scale)
         return once(lambda: jax.tree.map(lambda x: _times(scale, x), self.tree))
 
 
@@ -128,47 +162,10 @@ FeatureVector: TypeAlias = Sparse | Dense
 Vector: TypeAlias = Sparse | Dense | Full
 
 
-def read_row(table: PyTree, row: jax.Array) -> PyTree:
-    """One row of every array in a pytree."""
-    return jax.tree.map(lambda rows: _read_at(rows, _prefix(row)), table)
-
-
-def write_row(table: PyTree, row: jax.Array, values: PyTree) -> PyTree:
-    """The pytree with one row of every array replaced. A row past the end means the last."""
-
-    def write(rows: jax.Array, value: Number) -> jax.Array:
-        return _change_at(rows, _prefix(row), lambda _: jnp.asarray(value, rows.dtype))
-
-    return jax.tree.map(write, table, values)
-
-
-def blank_rows(example: PyTree, count: int) -> PyTree:
-    """A table of zeros with `count` rows, each shaped like `example`."""
-    return jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), example)
+def _pairwise_sum(terms: list[jax.Array]) -> jax.Array:
+    half = len(terms) // 2
+    return _pairwise_sum(terms[:half]) + _pairwise_sum(terms[half:]) if half else terms[0]
 
 
 def _times(scale: Number, x: jax.Array) -> jax.Array:
     return jnp.expand_dims(scale, range(x.ndim - jnp.ndim(scale))) * x
-
-
-def _prefix(*indices: jax.Array | None) -> list[jax.Array]:
-    return [jnp.int32(index) for index in indices if index is not None]
-
-
-def _read_at(array: jax.Array, prefix: list[jax.Array]) -> jax.Array:
-    """`array[*prefix]`, without the handling of negative indices that costs time in a loop."""
-    rest = array.shape[len(prefix) :]
-    start = prefix + [jnp.int32(0)] * len(rest)
-    sizes = (1,) * len(prefix) + rest
-    return lax.dynamic_slice(array, start, sizes, allow_negative_indices=False).reshape(rest)
-
-
-def _change_at(
-    array: jax.Array, prefix: list[jax.Array], change: Callable[[jax.Array], jax.Array]
-) -> jax.Array:
-    if not prefix:
-        return change(array)
-    part = change(_read_at(array, prefix))
-    start = prefix + [jnp.int32(0)] * part.ndim
-    part = jnp.expand_dims(part, range(len(prefix)))
-    return lax.dynamic_update_slice(array, part, start, allow_negative_indices=False)

@@ -1,15 +1,16 @@
 """Differential Sarsa, for the average-reward setting (Sutton and Barto, 2018, section 10.3)."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
-from vfa_jax.agents.base import AgentState, Choice, Transition
-from vfa_jax.agents.protocol import TaskSpec, Tick
+from vfa_jax.agents.base import AgentState
 from vfa_jax.agents.td import Sarsa
+from vfa_jax.agents.traced import Step, Traced
 from vfa_jax.fields import NonNegative, PyTree, derived
 from vfa_jax.native import once
 from vfa_jax.schedules import Schedule, value_at
-from vfa_jax.updates.targets import one_step_target
 
 
 class DifferentialSarsa(Sarsa):
@@ -20,22 +21,21 @@ class DifferentialSarsa(Sarsa):
 
     needs_horizon = False
 
-    def init_memory(self, weights: PyTree, choice: Choice, task: TaskSpec) -> PyTree:
-        return super().init_memory(weights, choice, task), jnp.zeros(())
+    def init_extra(self, weights: PyTree) -> jax.Array:
+        return jnp.zeros(())
 
-    def learn(self, state: AgentState, transition: Transition, tick: Tick) -> tuple[PyTree, PyTree]:
-        trace, average_reward = state.memory
+    def one_step(self, learned: Traced, step: Step) -> Traced:
+        return self._centered(super().one_step, learned, step)
 
-        def reward_and_error() -> tuple[jax.Array, jax.Array]:
-            reward = transition.outcome.reward - average_reward
-            target = one_step_target(reward, transition.discount, transition.next_value)
-            return reward, target - self.v.value(state.weights, transition.choice.x)
-
-        reward, error = once(reward_and_error)
-        centered = transition._replace(outcome=transition.outcome._replace(reward=reward))
-        weights, trace = super().learn(state._replace(memory=trace), centered, tick)
-        beta = value_at(self.secondary_step_size, tick.step, tick.episode)
-        return weights, (trace, average_reward + beta * error)
+    def traced_step(self, learned: Traced, step: Step) -> Traced:
+        return self._centered(super().traced_step, learned, step)
 
     def probes(self, state: AgentState) -> dict[str, jax.Array]:
         return {"average_reward": state.memory[1]}
+
+    def _centered(self, sarsa: Callable[..., Traced], learned: Traced, step: Step) -> Traced:
+        average_reward, x = learned.extra, step.transition.choice.x
+        target, value = once(lambda: (step.target - average_reward, self.v.value(learned.weights, x)))
+        beta = value_at(self.secondary_step_size, step.tick.step, step.tick.episode)
+        learned = sarsa(learned, step._replace(target=target))
+        return learned._replace(extra=average_reward + beta * (target - value))

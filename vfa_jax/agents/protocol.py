@@ -88,12 +88,20 @@ class Agent(struct.PyTreeNode):
         return state
 
     def weights(self, state: Any) -> PyTree:
-        """The learned parameters. A run has diverged when one is not finite."""
+        """The learned parameters."""
         return state.weights
+
+    def watched(self, state: Any) -> PyTree:
+        """Arrays that are cheap to look at, and all finite unless the run has diverged."""
+        return self.weights(state)
 
     def probes(self, state: Any) -> dict[str, jax.Array]:
         """Numbers that a run can record at each point of its curves, on request."""
         return {}
+
+    def shortcut(self) -> tuple[jax.Array, Self] | None:
+        """A condition on the agent's numbers, and an equal but cheaper agent for where it holds."""
+        return None
 
     @property
     def lanes(self) -> tuple[int, ...]:

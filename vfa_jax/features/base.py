@@ -79,16 +79,23 @@ class BoundedFeatures(Features):
         """How many numbers an observation has."""
         return 1 if self.low is None else _array(self.low).size
 
-    def scaled(self, observation: PyTree, top: Any = 1) -> jax.Array:
-        """The flat observation, clipped to its bounds and mapped to [0, `top`]."""
+    def scaled(self, observation: PyTree) -> jax.Array:
+        """The flat observation, clipped to its bounds and mapped to [0, 1]."""
+        return jnp.clip(self._stretched(observation, 1), 0, 1)
+
+    def quantized(self, observation: PyTree, top: np.ndarray) -> jax.Array:
+        """The flat observation, clipped to its bounds, mapped to [0, `top`] and rounded down."""
+        whole = self._stretched(observation, top).astype(jnp.int32)
+        return jnp.clip(whole, 0, top.astype(np.int32)).astype(jnp.uint32)
+
+    def _stretched(self, observation: PyTree, top: Any) -> jax.Array:
         if self.low is None or self.high is None:
             raise ConfigError("features.low, features.high: give both, or bind to a task first")
         x = flatten(observation)
         low, high = (jnp.asarray(bound, float).ravel() for bound in (self.low, self.high))
         if x.shape != low.shape:
             raise ConfigError(f"features.low: has {low.size} numbers, the observation {x.size}")
-        stretch = top / jnp.where(high > low, high - low, 1)
-        return jnp.clip((x - low) * stretch, 0, top)
+        return (x - low) * (top / jnp.where(high > low, high - low, 1))
 
     def bind(self, space: Space) -> Self:
         low = per_dimension(space.low if self.low is None else self.low, space.size, "low")

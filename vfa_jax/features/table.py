@@ -82,7 +82,7 @@ class Aggregation(BoundedFeatures):
             # Half a unit keeps a group's first state clear of rounding.
             position = ((flatten(observation) - low) * groups + 0.5) / (high - low + 1)
         else:
-            position = self.scaled(observation, groups)
+            position = self.quantized(observation, groups)
         cells = jnp.clip(position.astype(jnp.int32), 0, np.int32(groups - 1))
         return Sparse(grid_index(list(cells), self._sides)[None])
 

@@ -31,15 +31,18 @@ class TileCoding(BoundedFeatures):
     hash_size: Count | None = static(None)
 
     def __call__(self, observation: PyTree) -> Sparse:
-        tiling, tiles = np.arange(self.tilings, dtype=np.int32), np.array(self._sides) - 1
-        position = self.scaled(observation, tiles)
-        shifts = np.outer(2 * np.arange(self.dimensions) + 1, tiling) % self.tilings / self.tilings
-        cells = (position[:, None] + shifts).astype(jnp.int32)
+        # In steps of 1 / tilings of a tile, every shift is whole and the rest is integer work.
+        tiling = np.arange(self.tilings, dtype=np.uint32)
+        position = self.quantized(observation, (np.array(self._sides) - 1) * self.tilings)
+        cells = [
+            (position[i] + np.uint32(2 * i + 1) * tiling % self.tilings) // self.tilings
+            for i in range(self.dimensions)
+        ]
         if self.hash_size is None:
             return Sparse(grid_index([jnp.asarray(tiling), *cells], [self.tilings, *self._sides]))
         # Each tiling hashes into its own share, so the active features are always distinct.
         share = self.hash_size // self.tilings
-        return Sparse(tiling * share + (_hash(cells) % share).astype(jnp.int32))
+        return Sparse(tiling * share + _hash(jnp.stack(cells)) % share)
 
     @property
     def _sides(self) -> list[int]:
@@ -73,7 +76,7 @@ def _hash(cells: jax.Array) -> jax.Array:
     """Random-looking bits for each column of `cells`, which is (dimensions, tilings)."""
     # NumPy keeps this generator's stream fixed, so stored weights keep their meaning.
     salts = np.random.RandomState(0).randint(2**32, size=cells.shape, dtype=np.uint32) | 1
-    bits = ((cells.astype(jnp.uint32) + 1) * salts).sum(0, dtype=jnp.uint32)
+    bits = ((cells + 1) * salts).sum(0, dtype=jnp.uint32)
     for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35):  # MurmurHash3's finalizer
         bits = (bits ^ (bits >> shift)) * np.uint32(factor)
     return bits ^ (bits >> 16)

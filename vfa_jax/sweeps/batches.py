@@ -1,8 +1,7 @@
 """Cases that share a compiled program, as a table of the numbers in which they differ."""
 
 import dataclasses
-import enum
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -17,27 +16,9 @@ _FEW_LANES, _MOST_LANES = 16, 128
 _LANE_WEIGHTS = 2**18  # of all lanes together, so that they stay in a core's cache
 
 
-class Role(enum.Enum):
-    """How a leaf of the loop reaches compiled code."""
-
-    SHARED = "an array, the same for all runs"
-    ROW = "a number for each row"
-    LANE = "a number for each lane of a row"
-    ZERO = "compiled in as 0"
-
-
-class Layout(NamedTuple):
-    """The structure of a batch's loops."""
-
-    structure: Any
-    roles: tuple[Role, ...]
-
-    def loop(self, shared: list[Any], row: list[Any]) -> Loop:
-        """The loop of one row."""
-        leaves = zip(self.roles, shared, row, strict=True)
-        return self.structure.unflatten(
-            [{Role.SHARED: array, Role.ZERO: 0.0}.get(role, own) for role, array, own in leaves]
-        )
+def assemble(structure: Any, shared: list[Any], row: list[Any]) -> Loop:
+    """One row's loop. Each leaf is in one of the two lists, and is None in the other."""
+    return structure.unflatten([own if x is None else x for x, own in zip(shared, row, strict=True)])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,8 +28,9 @@ class Batch:
     A unit of work is a row with a seed: unit u is row u // seeds with seed u % seeds.
     """
 
-    layout: Layout
+    structure: Any
     shared: list[np.ndarray | None]
+    """For each leaf of the loop that is an array: its value, the same in all rows."""
     columns: list[np.ndarray | None]
     """For each leaf that is a number: (rows,) or (rows, lanes)."""
     cells: np.ndarray
@@ -56,22 +38,12 @@ class Batch:
 
     def example(self) -> Loop:
         """The first row's loop."""
-        return self.layout.loop(self.shared, jax.tree.map(lambda rows: rows[0], self.columns))
+        return assemble(self.structure, self.shared, jax.tree.map(lambda rows: rows[0], self.columns))
 
     def with_room(self, longest_episode: int) -> "Batch":
         """This batch with room for longer episodes."""
         structure = jax.tree.structure(_with_room(self.example(), room_for(longest_episode)))
-        return dataclasses.replace(self, layout=self.layout._replace(structure=structure))
-
-    def without_idle_traces(self) -> "Batch":
-        """This batch with λ = 0 compiled in if it always is, for code that cannot branch."""
-        roles, columns = list(self.layout.roles), list(self.columns)
-        for i, path in enumerate(_leaf_paths(self.example())):
-            column = columns[i]
-            if path == ("agent", "trace_decay") and column is not None and not column.any():
-                roles[i], columns[i] = Role.ZERO, None
-        layout = self.layout._replace(roles=tuple(roles))
-        return dataclasses.replace(self, layout=layout, columns=columns)
+        return dataclasses.replace(self, structure=structure)
 
 
 def make_batches(plan: Plan) -> list[Batch]:
@@ -83,7 +55,7 @@ def make_batches(plan: Plan) -> list[Batch]:
         batch = _batch(case, plan.grid.cells(case)[:, 0], room)
         arrays = [x if x is None else (x.shape, x.dtype, x.tobytes()) for x in batch.shared]
         dtypes = [x if x is None else x.dtype for x in batch.columns]
-        groups.setdefault((batch.layout, batch.cells.shape[1], *arrays, *dtypes), []).append(batch)
+        groups.setdefault((batch.structure, batch.cells.shape[1], *arrays, *dtypes), []).append(batch)
     return [_merged(group) for group in groups.values()]
 
 
@@ -110,15 +82,14 @@ def _batch(case: Case, cells: np.ndarray, room: int) -> Batch:
         for (path, values), pick in zip(case.numbers.items(), picks, strict=False)
     }
     leaves, structure = jax.tree.flatten(loop)
-    roles, columns = [], []
+    columns = []
     for path, leaf in zip(_leaf_paths(loop), leaves, strict=True):
         laned = lanes > 1 and path[0] == "agent" and path[1] not in loop.agent.setup_keys
-        roles.append(Role.SHARED if leaf.ndim else Role.LANE if laned else Role.ROW)
         column = None if leaf.ndim else np.broadcast_to(swept.get(path, leaf), (rows, lanes))
         columns.append(column if column is None or laned else column[:, 0])
     shared = [leaf if leaf.ndim else None for leaf in leaves]
     padded = np.pad(cells, (0, rows * lanes - case.size), constant_values=-1)
-    return Batch(Layout(structure, tuple(roles)), shared, columns, padded.reshape(rows, lanes))
+    return Batch(structure, shared, columns, padded.reshape(rows, lanes))
 
 
 def _count_lanes(case: Case) -> int:

@@ -12,7 +12,7 @@ from vfa_jax.fields import MAX_COUNT
 from vfa_jax.sweeps import machine
 from vfa_jax.sweeps.batches import Batch
 from vfa_jax.sweeps.config import Config
-from vfa_jax.sweeps.programs import Chunk, Program, Report, program_for
+from vfa_jax.sweeps.programs import Chunk, Program, Report, Signature, program_for
 from vfa_jax.sweeps.results import Results, check_state_fits
 
 _LAUNCH_SECONDS = 0.25
@@ -90,16 +90,16 @@ class Execution:
         if self._stopped.is_set() or job.taken >= len(job.units):
             return
         with jax.enable_x64(self._x64):  # the caller's setting may be local to its thread
-            batch, program = program_for(job.batch, len(job.units), self._keeps_weights)
+            program = program_for(Signature.of(job.batch, self._keeps_weights), len(job.units))
             runs = program.blank_runs()
             while not self._stopped.is_set() and len(units := job.take(program, self._workers)):
-                runs = self._run_chunk(job, batch, program, units, runs)
+                runs = self._run_chunk(job, program, units, runs)
 
     def _run_chunk(
-        self, job: _Job, batch: Batch, program: Program, units: np.ndarray, runs: object
+        self, job: _Job, program: Program, units: np.ndarray, runs: object
     ) -> object:
         """Runs the units to their end. Returns their state, whose memory the next chunk reuses."""
-        count, seeds = len(units), self._config.seeds
+        batch, count, seeds = job.batch, len(units), self._config.seeds
         rows, seed_numbers = np.divmod(np.pad(units, (0, program.width - count), "edge"), len(seeds))
         columns = jax.tree.map(lambda column: column[rows], batch.columns)
         chunk = Chunk(batch.shared, columns, seeds[seed_numbers].astype(np.uint32), np.int32(count))

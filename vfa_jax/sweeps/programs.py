@@ -19,9 +19,9 @@ from jax.flatten_util import ravel_pytree
 from vfa_jax import loops, native
 from vfa_jax.fields import PyTree
 from vfa_jax.sweeps import machine
-from vfa_jax.sweeps.batches import Batch, Layout
+from vfa_jax.sweeps.batches import Batch, assemble
 from vfa_jax.training.loop import Result, Run
-from vfa_jax.vectors import blank_rows, read_row, write_row
+from vfa_jax.rows import blank_rows, read_row, write_row
 
 _CPU_CHUNK_BYTES = 2**21
 _MOST_IN_TURN = 1024
@@ -50,7 +50,7 @@ class Report(NamedTuple):
 class Signature(NamedTuple):
     """All that a program's code depends on. Numbers and seeds are not part of it."""
 
-    layout: Layout
+    structure: Any
     shared: tuple[jax.ShapeDtypeStruct | None, ...]
     row: tuple[jax.ShapeDtypeStruct | None, ...]
     keeps_weights: bool
@@ -61,21 +61,21 @@ class Signature(NamedTuple):
         shared = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), batch.shared)
         row = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), batch.columns)
         x64 = bool(jax.config.read("jax_enable_x64"))
-        return cls(batch.layout, tuple(shared), tuple(row), keeps_weights, x64)
+        return cls(batch.structure, tuple(shared), tuple(row), keeps_weights, x64)
 
     def start(self, shared: list[Any], row: list[Any], seed: jax.Array) -> Run:
         """One unit's run before its first step."""
-        return self.layout.loop(shared, row).start(jax.random.key(seed, impl="threefry2x32"))
+        return assemble(self.structure, shared, row).start(jax.random.key(seed, impl="threefry2x32"))
 
     def advance(self, shared: list[Any], row: list[Any], run: Run, steps: Any) -> tuple[Run, Report]:
         """One unit's run after more steps."""
-        loop = self.layout.loop(shared, row)
+        loop = assemble(self.structure, shared, row)
         run = loop.advance(run, steps)
         return run, self.report(shared, row, run)
 
     def report(self, shared: list[Any], row: list[Any], run: Run) -> Report:
         """What the host needs of a run."""
-        loop, meter = self.layout.loop(shared, row), run.meter
+        loop, meter = assemble(self.structure, shared, row), run.meter
         result = loop.result(run)
         weights = result.weights if self.keeps_weights else None
         if not isinstance(weights, jax.Array | None):
@@ -116,15 +116,11 @@ def unit_bytes(signature: Signature) -> int:
 _locks: dict[Signature, threading.Lock] = {}
 
 
-def program_for(batch: Batch, units: int, keeps_weights: bool) -> tuple[Batch, Program]:
-    """A program for this many units, and the batch as it takes it. Each is compiled once."""
-    signature = Signature.of(batch, keeps_weights)
+def program_for(signature: Signature, units: int) -> Program:
+    """A program for this many units. Each is compiled once."""
     with _locks.setdefault(signature, threading.Lock()):
-        if machine.is_cpu() and (program := _in_turn(signature)):
-            return batch, program
-        batch = batch.without_idle_traces()
-        signature = Signature.of(batch, keeps_weights)
-        return batch, _at_once(signature, _width_at_once(unit_bytes(signature), units))
+        in_turn = _in_turn(signature) if machine.is_cpu() else None
+        return in_turn or _at_once(signature, _width_at_once(unit_bytes(signature), units))
 
 
 @functools.lru_cache(maxsize=128)

@@ -9,7 +9,7 @@ import xarray as xr
 from vfa_jax.errors import ConfigError
 from vfa_jax.sweeps import machine
 from vfa_jax.sweeps.axes import to_json
-from vfa_jax.sweeps.batches import Batch, Role
+from vfa_jax.sweeps.batches import Batch
 from vfa_jax.sweeps.plan import Plan
 from vfa_jax.sweeps.programs import Signature, unit_bytes, unit_shapes
 from vfa_jax.training.loop import Result
@@ -102,7 +102,7 @@ def _variables(plan: Plan, batches: list[Batch]) -> dict[str, tuple[tuple[int, .
         check_state_fits(batch, keeps_weights)
         _, report = unit_shapes(Signature.of(batch, keeps_weights))
         for name, x in _named(report.result).items():
-            shape = x.shape[:-1] if Role.LANE in batch.layout.roles else x.shape
+            shape = x.shape[:-1] if batch.cells.shape[1] > 1 else x.shape
             known = variables.get(name, ((), None))[0]
             rank = max(len(shape), len(known))
             padded = [(1,) * (rank - len(each)) + each for each in (shape, known)]

@@ -1,5 +1,6 @@
 """The agent-environment loop. It is pure, and can be paused after any step and resumed."""
 
+import functools
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -13,9 +14,9 @@ from vfa_jax.envs.stepping import Position
 from vfa_jax.envs.task import Task
 from vfa_jax.fields import MAX_COUNT, PyTree, static
 from vfa_jax.native import is_native, once
+from vfa_jax.rows import write_row
 from vfa_jax.training.meter import Meter
-from vfa_jax.training.streams import Streams
-from vfa_jax.vectors import write_row
+from vfa_jax.training.streams import BLOCK, Streams
 
 STALL_AFTER = 10_000_000
 _CHECK_EVERY = 4096  # steps of one episode between looks at whether a run is hopeless
@@ -124,12 +125,17 @@ class Loop(struct.PyTreeNode):
             reached = (run.meter.step if counts_steps else run.meter.episode) == end
             return loops.when(reached, self._take_point, run)
 
-        return loops.while_loop(going, onward, run, len(self.budget.ends) if in_step else None)
+        streams = run.streams
+        if is_native():
+            run = run._replace(streams=streams.drawing_ahead(run.meter.step))
+        run = loops.while_loop(going, onward, run, len(self.budget.ends) if in_step else None)
+        return run._replace(streams=streams)
 
     def result(self, run: Run) -> Result:
         """The outcome of a run that has ended."""
         lanes, count = self.agent.lanes, len(self.budget.ends)
-        diverged = ~self._is_finite(run.agent_state)
+        weights = once(lambda: self.agent.weights(run.agent_state))
+        diverged = ~(self._is_finite(run.agent_state) & _all_finite(weights, lanes))
 
         def masked(curve: jax.Array) -> jax.Array:
             shape = count, *lanes
@@ -143,7 +149,7 @@ class Loop(struct.PyTreeNode):
         too_long = run.meter.longest_episode > self.task.spec.longest_episode
         return Result(
             metrics={name: masked(curve) for name, curve in run.curves.items()},
-            weights=jax.tree.map(spoiled, self.agent.weights(run.agent_state)),
+            weights=jax.tree.map(spoiled, weights),
             diverged=diverged,
             stalled=(run.points < count) & ~diverged,
             overflowed=jnp.broadcast_to(too_long & self.agent.stores_episodes, lanes),
@@ -151,22 +157,47 @@ class Loop(struct.PyTreeNode):
         )
 
     def _play_in_step(self, run: Run, pause: jax.Array, bound: int | None) -> Run:
-        def step(run: Run) -> Run:
-            run = self._transition(run)
+        def step(loop: Loop, run: Run) -> Run:
+            run = loop._transition(run)
             return loops.when(run.episode_over, self._next_episode, run)
 
-        return loops.repeat(pause - run.meter.step, step, run, bound)
+        for loop, until in self._variants(pause):
+            run = loops.repeat(until - run.meter.step, functools.partial(step, loop), run, bound)
+        return run
 
     def _play_episode(self, run: Run, pause: jax.Array) -> Run:
-        run = loops.while_loop(
-            lambda run: ~run.episode_over & (run.meter.step < pause), self._transition, run
-        )
+        def going(until: jax.Array, run: Run) -> jax.Array:
+            return ~run.episode_over & (run.meter.step < until)
+
+        def play(run: Run, pause: jax.Array) -> Run:
+            for loop, until in self._variants(pause):
+                run = loops.while_loop(functools.partial(going, until), loop._transition, run)
+            return run
+
+        def play_block(run: Run) -> Run:
+            left = BLOCK - (run.meter.step & (BLOCK - 1))
+            drawn = loops.when(left == BLOCK, lambda s: s.drawing_ahead(run.meter.step), run.streams)
+            until = run.meter.step + jnp.minimum(left, pause - run.meter.step)
+            return play(run._replace(streams=drawn), until)
+
+        if is_native():
+            run = loops.while_loop(functools.partial(going, pause), play_block, run)
+        else:
+            run = play(run, pause)
         if self.budget.unit == "episode":
             run = loops.when(~run.episode_over, self._halt_if_hopeless, run)
         run = loops.when(run.episode_over, self._next_episode, run)
         if self.budget.unit == "episode":
             run = run._replace(halted=run.halted | (run.meter.step == MAX_COUNT))
         return run
+
+    def _variants(self, pause: jax.Array) -> list[tuple["Loop", jax.Array]]:
+        """This loop and its agent's shortcut, each with the step to play until: 0 for all but one."""
+        shortcut = None if loops.is_differentiating() else self.agent.shortcut()
+        if shortcut is None:
+            return [(self, pause)]
+        needed, cheaper = loops.batch_max(~shortcut[0]), self.replace(agent=shortcut[1])
+        return [(cheaper, jnp.where(needed, 0, pause)), (self, jnp.where(needed, pause, 0))]
 
     def _transition(self, run: Run) -> Run:
         stepper, meter = self.task.stepper, run.meter
@@ -225,12 +256,10 @@ class Loop(struct.PyTreeNode):
         return run._replace(halted=run.halted | stalled | ~self._is_finite(run.agent_state).any())
 
     def _is_finite(self, state: PyTree) -> jax.Array:
-        lanes = self.agent.lanes
+        return once(lambda: _all_finite(self.agent.watched(state), self.agent.lanes))
 
-        def check() -> jax.Array:
-            # 0·w is NaN unless w is finite, and a sum vectorizes better than `all`.
-            leaves = jax.tree.leaves(self.agent.weights(state))
-            sums = [(0 * w).sum(range(jnp.ndim(w) - len(lanes))) for w in leaves]
-            return sum(sums, jnp.zeros(lanes)) == 0
 
-        return once(check)
+def _all_finite(tree: PyTree, lanes: tuple[int, ...]) -> jax.Array:
+    # 0·w is NaN unless w is finite, and a sum vectorizes better than `all`.
+    sums = [(0 * w).sum(range(jnp.ndim(w) - len(lanes))) for w in jax.tree.leaves(tree)]
+    return sum(sums, jnp.zeros(lanes)) == 0

@@ -7,7 +7,9 @@ import jax.numpy as jnp
 
 from vfa_jax.agents.protocol import Tick
 from vfa_jax.envs.inspection import FAST_KEYS
-from vfa_jax.native import once
+from vfa_jax.rows import read_row
+
+BLOCK = 128
 
 
 class Streams(NamedTuple):
@@ -17,6 +19,8 @@ class Streams(NamedTuple):
     transitions: jax.Array
     actions: jax.Array
     initial: jax.Array
+    drawn_ahead: jax.Array | None = None
+    """The uniforms of the present block of steps. One run draws them faster together."""
 
     @classmethod
     def of(cls, key: jax.Array) -> "Streams":
@@ -33,11 +37,25 @@ class Streams(NamedTuple):
 
     def tick(self, step: jax.Array, episode: jax.Array, *, between_episodes: bool) -> Tick:
         """The tick for a step, or for the calls that come before it and after an episode."""
-        key = _key(self.actions, 2 * step.astype(jnp.uint32) + between_episodes, FAST_KEYS)
-        # A folded key is itself the generator's output, so its bits serve as a draw.
-        uniform = once(lambda: (jax.random.key_data(key)[0] >> 8).astype(float) * 2.0**-24)
-        return Tick(step, episode, key, uniform)
+        key = self._action_key(step, between_episodes)
+        if between_episodes or self.drawn_ahead is None:
+            return Tick(step, episode, key, _uniform(key))
+        return Tick(step, episode, key, read_row(self.drawn_ahead, step & (BLOCK - 1)))
+
+    def drawing_ahead(self, step: jax.Array) -> "Streams":
+        """The same streams, with the block that holds this step drawn."""
+        steps = (step & -BLOCK) + jnp.arange(BLOCK, dtype=jnp.int32)
+        uniforms = jax.vmap(lambda step: _uniform(self._action_key(step, False)))(steps)
+        return self._replace(drawn_ahead=uniforms)
+
+    def _action_key(self, step: jax.Array, between_episodes: bool) -> jax.Array:
+        return _key(self.actions, 2 * step.astype(jnp.uint32) + between_episodes, FAST_KEYS)
 
 
 def _key(stream: jax.Array, counter: jax.Array, kind: str) -> jax.Array:
     return jax.random.fold_in(jax.random.wrap_key_data(stream, impl=kind), counter)
+
+
+def _uniform(key: jax.Array) -> jax.Array:
+    """A folded key is itself the generator's output, so its bits serve as a draw."""
+    return (jax.random.key_data(key)[0] >> 8).astype(jnp.int32).astype(float) * 2.0**-24

@@ -15,7 +15,8 @@ from vfa_jax.fields import Number, PyTree
 from vfa_jax.loops import for_loop
 from vfa_jax.updates.semi_gradient import semi_gradient_step
 from vfa_jax.updates.targets import Stretch
-from vfa_jax.vectors import Full, blank_rows, read_row, write_row
+from vfa_jax.rows import blank_rows, read_row, write_row
+from vfa_jax.vectors import Full
 
 
 class Visit(NamedTuple):

@@ -65,5 +65,5 @@ def true_online_step(
     """
     value, direction = v.value(weights, x), v.scaled(x)
     trace = dutch_trace(trace, decay, x, step_size, ratio, direction)
-    weights = direction.add_to(weights, -step_size * ratio * (value - old_value))
-    return Full(trace).add_to(weights, target - old_value), trace
+    weights = Full(trace).add_to(weights, target - old_value)
+    return direction.add_to(weights, -step_size * ratio * (value - old_value)), trace
