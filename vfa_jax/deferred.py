@@ -22,7 +22,7 @@ import jax.numpy as jnp
 
 from vfa_jax.fields import Number
 from vfa_jax.loops import rarely
-from vfa_jax.native import once
+from vfa_jax.native import after, once
 from vfa_jax.vectors import Pick, Sparse
 
 WORTHWHILE = 1024
@@ -84,7 +84,7 @@ class DeferredTrace(NamedTuple):
         return DeferredTrace(self.store._replace(decayed=decayed, now=now))
 
     def add(self, x: Sparse, scale: Number) -> "DeferredTrace":
-        store = self._settled(x)
+        store = self._settled(after(scale, x))
         return DeferredTrace(store._replace(trace=x.add_to(store.trace, scale)))
 
     def replace(self, x: Sparse, value: Number) -> "DeferredTrace":

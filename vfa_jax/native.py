@@ -53,6 +53,13 @@ def once(compute: Callable[[], T]) -> T:
     return set_xla_metadata(jax.jit(lambda: compute())(), inlineable="false")
 
 
+def after(earlier: PyTree, value: T) -> T:
+    """`value`, but only once `earlier` is computed: a write that uses it then follows that read."""
+    if not is_native():
+        return value
+    return once(lambda: jax.tree.map(jnp.copy, (earlier, value)))[1]
+
+
 def compile_native(function: Callable[..., T], *arguments: PyTree) -> Callable[..., T] | None:
     """`function` compiled for such arguments as one native routine, or None if it cannot be."""
     if jax.default_backend() != "cpu" or any(x.size == 0 for x in jax.tree.leaves(arguments)):

@@ -9,7 +9,7 @@ from vfa_jax.agents.base import AgentState
 from vfa_jax.agents.td import Sarsa
 from vfa_jax.agents.traced import Step, Traced
 from vfa_jax.fields import NonNegative, PyTree, derived
-from vfa_jax.native import once
+from vfa_jax.native import after
 from vfa_jax.schedules import Schedule, value_at
 
 
@@ -34,8 +34,8 @@ class DifferentialSarsa(Sarsa):
         return {"average_reward": state.memory[1]}
 
     def _centered(self, sarsa: Callable[..., Traced], learned: Traced, step: Step) -> Traced:
-        average_reward, x = learned.extra, step.transition.choice.x
-        target, value = once(lambda: (step.target - average_reward, self.v.value(learned.weights, x)))
+        average_reward, value = learned.extra, self.v.value(learned.weights, step.transition.choice.x)
+        target = after(value, step.target - average_reward)
         beta = value_at(self.secondary_step_size, step.tick.step, step.tick.episode)
         learned = sarsa(learned, step._replace(target=target))
         return learned._replace(extra=average_reward + beta * (target - value))

@@ -1,5 +1,6 @@
 """What results record of how they were made: the values used, the versions and the hardware."""
 
+import functools
 import importlib.metadata
 import platform
 from typing import Any
@@ -18,13 +19,18 @@ _PACKAGES = ("vfa-jax", "jax", "jaxlib", "flax", "gymnax", "numpy", "xarray")
 def attributes(plan: Plan) -> dict[str, str]:
     """The dataset's attributes. Each is JSON."""
     config, varying = resolved_config(plan)
-    versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
     return {
         "config": to_json(config),
         "varying_defaults": to_json(varying),
-        "versions": to_json(versions | {"python": platform.python_version()}),
+        "versions": to_json(_versions()),
         "hardware": to_json(machine.describe()),
     }
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+    return versions | {"python": platform.python_version()}
 
 
 def resolved_config(plan: Plan) -> tuple[dict[str, Any], list[dict[str, Any]]]:

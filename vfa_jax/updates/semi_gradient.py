@@ -8,6 +8,7 @@ from jax import lax
 
 from vfa_jax.approximators import Approximator, Linear
 from vfa_jax.fields import Number, PyTree
+from vfa_jax.native import after
 from vfa_jax.updates.traces import accumulating_trace, dutch_trace
 from vfa_jax.vectors import FeatureVector, Full
 
@@ -42,7 +43,7 @@ def td_lambda_step(
     U is a one-step target. `decay` is γλ, or 0 on an episode's first step.
     """
     error = target - v.value(weights, x)
-    trace = update_trace(trace, decay, v.gradient(weights, x), ratio)
+    trace = update_trace(trace, after(error, decay), v.gradient(weights, x), ratio)
     return v.step(weights, step_size, (error, Full(trace))), trace
 
 
@@ -64,6 +65,6 @@ def true_online_step(
     episode's first step. Van Seijen and Sutton (2014); with ρ, van Hasselt et al. (2014).
     """
     value, direction = v.value(weights, x), v.scaled(x)
-    trace = dutch_trace(trace, decay, x, step_size, ratio, direction)
+    trace = dutch_trace(trace, after((value, target), decay), x, step_size, ratio, direction)
     weights = Full(trace).add_to(weights, target - old_value)
     return direction.add_to(weights, -step_size * ratio * (value - old_value)), trace
