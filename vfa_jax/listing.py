@@ -59,4 +59,6 @@ def _entry(name: str, summary: str, keys: dict[str, Key]) -> Iterator[Renderable
 def _default(value: Any) -> str:
     if value is None or value is REQUIRED:
         return "auto" if value is None else "(required)"
-    return f"{value:.6g}" if isinstance(value, float) else to_json(value).replace(" ", "").strip('"')
+    return (
+        f"{value:.6g}" if isinstance(value, float) else to_json(value).replace(" ", "").strip('"')
+    )

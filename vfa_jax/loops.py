@@ -68,7 +68,9 @@ def rarely(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
     """`when`, which under `vmap` costs nothing unless the condition holds for some run."""
     if is_native() or _differentiating.get():
         return when(condition, change, state)
-    return while_loop(lambda s: s[0], lambda s: (jnp.bool(False), change(s[1])), (condition, state))[1]
+    return while_loop(
+        lambda s: s[0], lambda s: (jnp.bool(False), change(s[1])), (condition, state)
+    )[1]
 
 
 def differentiable(function: Callable[..., T], *arguments: PyTree) -> T:
@@ -78,7 +80,7 @@ def differentiable(function: Callable[..., T], *arguments: PyTree) -> T:
     def of_traced(traced: list[Any]) -> T:
         # Concrete leaves stay concrete, so that shortcuts can see them.
         merged = [leaf if new is None else new for leaf, new in zip(leaves, traced, strict=True)]
-        return function(*structure.unflatten(merged))
+        return function(*jax.tree.unflatten(structure, merged))
 
     def derivative(primals: Any, tangents: Any) -> tuple[T, T]:
         token = _differentiating.set(True)

@@ -71,7 +71,9 @@ def _scatter(
         for column, axis in enumerate(dims.scatter_dims_to_operand_dims):
             start[axis] = indices[i, column]
             inside &= (start[axis] >= 0) & (start[axis] <= operand.shape[axis] - window[axis])
-        for axis, own in zip(dims.operand_batching_dims, dims.scatter_indices_batching_dims, strict=True):
+        for axis, own in zip(
+            dims.operand_batching_dims, dims.scatter_indices_batching_dims, strict=True
+        ):
             start[axis] = jnp.int32(i) // math.prod(grid[own + 1 :]) % np.int32(grid[own])
         old = lax.dynamic_slice(operand, start, window, allow_negative_indices=False)
         new = combine(old, updates[i])

@@ -15,6 +15,7 @@ import pydantic
 from vfa_jax.errors import ConfigError, match_name
 
 REQUIRED = inspect.Parameter.empty
+_SWEEPABLE = ("env.", "features.", "agent.")
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -25,9 +26,13 @@ class Key(NamedTuple):
     default: Any
 
 
-@functools.cache
 def keys_of(factory: Callable[..., Any]) -> dict[str, Key]:
     """The keys that a dataclass or any other callable accepts."""
+    return _keys_of(factory)
+
+
+@functools.cache
+def _keys_of(factory: Any) -> dict[str, Key]:
     if dataclasses.is_dataclass(factory):
         kinds = _annotations(factory)
         return {
@@ -38,7 +43,7 @@ def keys_of(factory: Callable[..., Any]) -> dict[str, Key]:
             for field in dataclasses.fields(factory)
             if not field.metadata.get("derived")
         }
-    kinds = _annotations(factory.__init__ if isinstance(factory, type) else factory)  # type: ignore[misc]
+    kinds = _annotations(factory.__init__ if isinstance(factory, type) else factory)
     return {
         name: Key(kinds.get(name, Any), parameter.default)
         for name, parameter in inspect.signature(factory).parameters.items()
@@ -75,6 +80,8 @@ def checked(value: Any, kind: Any, key: str) -> Any:
     if not typeable:
         return value
     fitting = [option for option in typeable if _depth(option) == _depth_of_value(value)]
+    if not fitting and isinstance(value, list | tuple) and key.startswith(_SWEEPABLE):
+        raise ConfigError(f"{key}: cannot be this list; to try each value, list it under `sweep`")
     return _checked_as(value, (fitting or typeable)[0], key)
 
 
@@ -148,7 +155,9 @@ def resolve(name: Any, registry: Mapping[str, Any], key: str, kind: str) -> tupl
         return spelled, registry[spelled]
     module, _, attribute = name.partition(":")
     try:
-        return name, functools.reduce(getattr, attribute.split("."), importlib.import_module(module))
+        return name, functools.reduce(
+            getattr, attribute.split("."), importlib.import_module(module)
+        )
     except Exception as error:
         raise ConfigError(f"{key}: cannot import {name}: {describe(error)}") from error
 

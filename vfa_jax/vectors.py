@@ -127,7 +127,9 @@ class Dense(NamedTuple):
     def add_to(self, weights: jax.Array, scale: Number) -> jax.Array:
         """w + scale·x."""
         scale = once(lambda: jnp.asarray(scale, weights.dtype))
-        return change_at(weights, (self.action,), lambda row: row + _times(scale, self._beside(row)))
+        return change_at(
+            weights, (self.action,), lambda row: row + _times(scale, self._beside(row))
+        )
 
     def replace_in(self, trace: jax.Array, value: Number) -> jax.Array:
         """The trace with `value` wherever this vector is not 0."""

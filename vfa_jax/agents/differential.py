@@ -34,7 +34,10 @@ class DifferentialSarsa(Sarsa):
         return {"average_reward": state.memory[1]}
 
     def _centered(self, sarsa: Callable[..., Traced], learned: Traced, step: Step) -> Traced:
-        average_reward, value = learned.extra, self.v.value(learned.weights, step.transition.choice.x)
+        average_reward, value = (
+            learned.extra,
+            self.v.value(learned.weights, step.transition.choice.x),
+        )
         target = after(value, step.target - average_reward)
         beta = value_at(self.secondary_step_size, step.tick.step, step.tick.episode)
         learned = sarsa(learned, step._replace(target=target))

@@ -12,8 +12,8 @@ from vfa_jax.agents.protocol import TaskSpec, Tick
 from vfa_jax.errors import ConfigError
 from vfa_jax.fields import Fraction, PyTree
 from vfa_jax.loops import Scratch, when
-from vfa_jax.updates.forward_view import Episode, Visit, lambda_return_updates, monte_carlo_updates
 from vfa_jax.rows import blank_rows, write_row
+from vfa_jax.updates.forward_view import Episode, Visit, lambda_return_updates, monte_carlo_updates
 
 _EXTRA_ROWS = 2  # the last state, and one for an idle run to write to
 

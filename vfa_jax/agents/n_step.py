@@ -12,9 +12,9 @@ from vfa_jax.agents.protocol import TaskSpec, Tick
 from vfa_jax.fields import Count, PyTree, static
 from vfa_jax.loops import for_loop
 from vfa_jax.native import once
+from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.updates.semi_gradient import semi_gradient_step
 from vfa_jax.updates.targets import Stretch
-from vfa_jax.rows import blank_rows, read_row, write_row
 
 
 class Window(NamedTuple):

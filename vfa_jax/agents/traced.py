@@ -78,8 +78,10 @@ class TraceMethod(ValueAgent):
         return super().step(state._replace(weights=store.with_room()), outcome, tick)
 
     def learn(self, state: AgentState, transition: Transition, tick: Tick) -> tuple[PyTree, PyTree]:
-        target = one_step_target(transition.outcome.reward, transition.discount, transition.next_value)
-        decay = jnp.multiply(self.discount, self.trace_decay)
+        target = one_step_target(
+            transition.outcome.reward, transition.discount, transition.next_value
+        )
+        decay = jnp.asarray(self.discount) * self.trace_decay
         decay = jnp.where(transition.choice.keeps_trace, decay, 0)
         step = Step(transition, tick, target, self.alpha(tick), decay)
         learned = Traced(state.weights, *state.memory)

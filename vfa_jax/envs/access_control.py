@@ -56,7 +56,9 @@ class AccessControl(environment.Environment):
         state = State(time=jnp.int32(0), free=jnp.int32(self.servers), priority=priority)
         return self.get_obs(state), state
 
-    def step_env(self, key: jax.Array, state: State, action: Any, params: Params) -> tuple[Any, ...]:
+    def step_env(
+        self, key: jax.Array, state: State, action: Any, params: Params
+    ) -> tuple[Any, ...]:
         accepted = (action == 1) & (state.free > 0)
         free = state.free - accepted.astype(jnp.int32)
         draws = jax.random.uniform(key, (self.servers + 1,))

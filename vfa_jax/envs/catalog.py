@@ -103,7 +103,9 @@ def _arguments(factory: Any, given: Mapping[str, Any]) -> dict[str, Any]:
 def _construct(factory: Any, given: Mapping[str, Any]) -> Any:
     if not callable(factory) and not _is_instance(factory):
         raise ConfigError(f"env.name: {factory!r} is not a gymnax environment")
-    return factory if _is_instance(factory) else _once(factory, Constants(_arguments(factory, given)))
+    return (
+        factory if _is_instance(factory) else _once(factory, Constants(_arguments(factory, given)))
+    )
 
 
 @functools.lru_cache(maxsize=256)

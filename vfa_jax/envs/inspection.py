@@ -26,7 +26,9 @@ class Constants:
 
     def __post_init__(self) -> None:
         leaves, structure = jax.tree.flatten(self.values)
-        plain = [(np.shape(x), np.asarray(x).tobytes()) if hasattr(x, "shape") else x for x in leaves]
+        plain = [
+            (np.shape(x), np.asarray(x).tobytes()) if hasattr(x, "shape") else x for x in leaves
+        ]
         object.__setattr__(self, "fingerprint", (structure, *plain))
 
 
@@ -90,7 +92,9 @@ def _inspect(env: Any, params: Any) -> Findings:
     return Findings(stepper, outcome.observation, untraceable)
 
 
-def _first_step(stepper: Stepper, params: Any, changes: dict[str, Any], at_reset: bool = True) -> Any:
+def _first_step(
+    stepper: Stepper, params: Any, changes: dict[str, Any], at_reset: bool = True
+) -> Any:
     key, changed = jax.random.key(0, impl=stepper.key_kind), with_fields(params, changes)
     _, position = stepper.first(key, changed if at_reset else params)
     return stepper.step(key, position, jnp.int32(0), changed)[0]

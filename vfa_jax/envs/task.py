@@ -93,7 +93,7 @@ def _space(env: Any, params: Any, observation: PyTree) -> Space:
     except NotImplementedError:
         return space
     if hasattr(declared, "n"):
-        bounds = 0, declared.n - 1
+        bounds: Any = 0, declared.n - 1
     elif hasattr(declared, "low") and _name(env) not in quirks.WRONG_BOUNDS:
         bounds = quirks.working_bounds(_name(env), params) or (declared.low, declared.high)
     else:

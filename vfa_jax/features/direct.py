@@ -85,6 +85,7 @@ def from_function(function: Callable[..., jax.Array]) -> StateFunction:
     required = [
         parameter
         for parameter in inspect.signature(function).parameters.values()
-        if parameter.default is parameter.empty and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        if parameter.default is parameter.empty
+        and parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
     ]
     return (StateActionFunction if len(required) > 1 else StateFunction)(function=function)

@@ -32,7 +32,7 @@ class Table(Features):
     def index(self, observation: PyTree) -> jax.Array:
         """The number of the state. The last dimension counts fastest."""
         parts = [jnp.round(leaf).astype(jnp.int32).ravel() for leaf in jax.tree.leaves(observation)]
-        low, high = np.int32(self.low or 0), np.int32(self.high or 0)
+        low, high = (np.array(bound or 0, np.int32) for bound in (self.low, self.high))
         return grid_index(list(jnp.clip(jnp.concatenate(parts), low, high) - low), self._sides)
 
     @property

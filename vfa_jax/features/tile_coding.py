@@ -42,7 +42,7 @@ class TileCoding(BoundedFeatures):
             return Sparse(grid_index([jnp.asarray(tiling), *cells], [self.tilings, *self._sides]))
         # Each tiling hashes into its own share, so the active features are always distinct.
         share = self.hash_size // self.tilings
-        return Sparse(tiling * share + _hash(jnp.stack(cells)) % share)
+        return Sparse(_hash(jnp.stack(cells)) % share + tiling * share)
 
     @property
     def _sides(self) -> list[int]:

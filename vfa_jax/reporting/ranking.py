@@ -46,7 +46,10 @@ def _rank(results: xr.Dataset, task: dict[str, object], dims: list[str]) -> Rank
     scores[failures] = np.nan
     cells = np.indices([results.sizes[dim] for dim in dims]).reshape(len(dims), scores[..., 0].size)
     table = pd.DataFrame(
-        {dim: results[dim].values[cell].astype(object) for dim, cell in zip(dims, cells, strict=True)}
+        {
+            dim: results[dim].values[cell].astype(object)
+            for dim, cell in zip(dims, cells, strict=True)
+        }
         | {
             "score": scores.mean(-1).ravel(),
             "final": np.where(failures, np.nan, curves[..., -1]).mean(-1, dtype=float).ravel(),

@@ -24,6 +24,11 @@ def parse_axes(sweep: Any) -> Axes:
         raise ConfigError("sweep: must map keys to values, as in `agent.step_size: [0.1, 0.2]`")
     axes: Axes = {}
     for key, given in _entries(sweep or {}, ""):
+        if "." not in key and key.lower() not in paths.SECTIONS:
+            raise ConfigError(
+                f"sweep.{key}: a swept key starts with its section ({', '.join(paths.SECTIONS)}), "
+                "as agent.step_size does"
+            )
         path, values = paths.parse(key, f"sweep.{key}"), _values(given, f"sweep.{key}")
         if len(path) == 1 and not any(isinstance(value, Mapping) for value in values):
             path = (*path, "name")
@@ -62,7 +67,9 @@ def _values(given: Any, key: str) -> list[Any]:
 def _range(given: Mapping[Any, Any], key: str) -> list[float]:
     known = with_known_keys(given, _RANGE_KEYS, f"{key}.")
     if set(known) not in ({"log", "num"}, {"linear", "num"}):
-        raise ConfigError(f"{key}: a range is {{log: [a, b], num: n}} or {{linear: [a, b], num: n}}")
+        raise ConfigError(
+            f"{key}: a range is {{log: [a, b], num: n}} or {{linear: [a, b], num: n}}"
+        )
     scale = "log" if "log" in known else "linear"
     kind: Any = tuple[Positive, ...] if scale == "log" else tuple[float, ...]
     ends = checked(known[scale], kind, f"{key}.{scale}")

@@ -18,7 +18,9 @@ _LANE_WEIGHTS = 2**18  # of all lanes together, so that they stay in a core's ca
 
 def assemble(structure: Any, shared: list[Any], row: list[Any]) -> Loop:
     """One row's loop. Each leaf is in one of the two lists, and is None in the other."""
-    return structure.unflatten([own if x is None else x for x, own in zip(shared, row, strict=True)])
+    return structure.unflatten(
+        [own if x is None else x for x, own in zip(shared, row, strict=True)]
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +40,9 @@ class Batch:
 
     def example(self) -> Loop:
         """The first row's loop."""
-        return assemble(self.structure, self.shared, jax.tree.map(lambda rows: rows[0], self.columns))
+        return assemble(
+            self.structure, self.shared, jax.tree.map(lambda rows: rows[0], self.columns)
+        )
 
     def with_room(self, longest_episode: int) -> "Batch":
         """This batch with room for longer episodes."""
@@ -55,7 +59,9 @@ def make_batches(plan: Plan) -> list[Batch]:
         batch = _batch(case, plan.grid.cells(case)[:, 0], room)
         arrays = [x if x is None else (x.shape, x.dtype, x.tobytes()) for x in batch.shared]
         dtypes = [x if x is None else x.dtype for x in batch.columns]
-        groups.setdefault((batch.structure, batch.cells.shape[1], *arrays, *dtypes), []).append(batch)
+        groups.setdefault((batch.structure, batch.cells.shape[1], *arrays, *dtypes), []).append(
+            batch
+        )
     return [_merged(group) for group in groups.values()]
 
 

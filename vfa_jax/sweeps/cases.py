@@ -95,7 +95,9 @@ def _entries(sections: dict[str, Any], title: str) -> dict[str, Any]:
 
 def _keys(sections: dict[str, Any]) -> dict[str, list[str]]:
     titles = [title for title in paths.SECTIONS if title != "features" or title in sections]
-    return {title: list(components.section_keys(title, sections.get(title, {}))) for title in titles}
+    return {
+        title: list(components.section_keys(title, sections.get(title, {}))) for title in titles
+    }
 
 
 def _has_key(keys: dict[str, list[str]], path: paths.Path) -> bool:
@@ -107,7 +109,9 @@ def _only_own_keys(sections: dict[str, Any], keys: dict[str, list[str]]) -> dict
     own = {}
     for title, section in sections.items():
         entries = {k: v for k, v in _entries(sections, title).items() if _has_key(keys, (title, k))}
-        own[title] = {"name": section["name"]} | ({"params": entries} if title == "env" else entries)
+        own[title] = {"name": section["name"]} | (
+            {"params": entries} if title == "env" else entries
+        )
     return own
 
 

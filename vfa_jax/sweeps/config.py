@@ -69,7 +69,7 @@ def parse_config(given: Mapping[str, Any], overrides: Sequence[str] = ()) -> Con
 def _labelled_arms(agents: Any, common: Arm) -> list[Arm]:
     if not isinstance(agents, Mapping) or not agents:
         raise ConfigError("agents: must map labels to agents, as in `baseline: {name: sarsa}`")
-    arms = []
+    arms: list[Arm] = []
     for label, entry in agents.items():
         if not str(label).isprintable() or str(label) in (arm.label for arm in arms):
             raise ConfigError(f"agents: the label {label!r} must be printable and used once")

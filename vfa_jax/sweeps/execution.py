@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,8 +15,10 @@ from vfa_jax.sweeps.batches import Batch
 from vfa_jax.sweeps.config import Config
 from vfa_jax.sweeps.programs import Chunk, Program, Report, Signature, program_for
 from vfa_jax.sweeps.results import Results, check_state_fits
+from vfa_jax.training.loop import Run
 
 _LAUNCH_SECONDS = 0.25
+_LATER: Any = None  # results are fetched from the device only when a chunk has ended
 
 OnProgress = Callable[[float, float], None]
 """Called with the runs' worth of work and the steps done since the last call. It may be 0."""
@@ -80,7 +83,9 @@ class Execution:
         # Workers first take different jobs, which they compile side by side, and then join in.
         with ThreadPoolExecutor(self._workers) as pool:
             try:
-                for future in as_completed([pool.submit(self._work, j) for j in jobs * self._workers]):
+                for future in as_completed(
+                    [pool.submit(self._work, j) for j in jobs * self._workers]
+                ):
                     future.result()
             except BaseException:
                 self._stopped.set()
@@ -95,24 +100,28 @@ class Execution:
             while not self._stopped.is_set() and len(units := job.take(program, self._workers)):
                 runs = self._run_chunk(job, program, units, runs)
 
-    def _run_chunk(
-        self, job: _Job, program: Program, units: np.ndarray, runs: object
-    ) -> object:
+    def _run_chunk(self, job: _Job, program: Program, units: np.ndarray, runs: Run) -> Run:
         """Runs the units to their end. Returns their state, whose memory the next chunk reuses."""
         batch, count, seeds = job.batch, len(units), self._config.seeds
-        rows, seed_numbers = np.divmod(np.pad(units, (0, program.width - count), "edge"), len(seeds))
+        rows, seed_numbers = np.divmod(
+            np.pad(units, (0, program.width - count), "edge"), len(seeds)
+        )
         columns = jax.tree.map(lambda column: column[rows], batch.columns)
         chunk = Chunk(batch.shared, columns, seeds[seed_numbers].astype(np.uint32), np.int32(count))
         cells = batch.cells[rows[:count]]
         settings = (cells >= 0).sum(1)
         steps, shares, fresh = np.zeros(count), np.zeros(count), True
         while not self._stopped.is_set():
-            allowed = np.clip(job.steps_per_launch / (count if program.in_turn else 1), 1, MAX_COUNT)
+            allowed = np.clip(
+                job.steps_per_launch / (count if program.in_turn else 1), 1, MAX_COUNT
+            )
             began = time.perf_counter()
             runs, on_device = program.launch(chunk, runs, np.bool(fresh), np.int32(allowed))
-            report = _fetch(on_device._replace(result=None), count)
+            report = _fetch(on_device._replace(result=_LATER), count)
             new_steps, new_shares = report.steps - steps, self._shares(report) - shares
-            job.pace(new_steps.sum() if program.in_turn else new_steps.max(), time.perf_counter() - began)
+            job.pace(
+                new_steps.sum() if program.in_turn else new_steps.max(), time.perf_counter() - began
+            )
             self._on_progress(settings @ new_shares, settings @ new_steps)
             steps, shares, fresh = steps + new_steps, shares + new_shares, False
             if not report.running.any():

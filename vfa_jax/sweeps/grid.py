@@ -59,7 +59,9 @@ class Grid:
                 value = case.arm.axes[path][case.choices[path]]
             else:
                 value = case.arm.label if path == LABELS else paths.lookup(case.values, path)
-            copies.append([*offsets.values()] if value is paths.MISSING else [offsets[label(value)]])
+            copies.append(
+                [*offsets.values()] if value is paths.MISSING else [offsets[label(value)]]
+            )
         for path in case.numbers:
             own.append([self._offsets[path][value] for value in case.arm.axes[path]])
         return _all_sums(own)[:, None] + _all_sums(copies)
@@ -72,7 +74,9 @@ class Grid:
             counts = collections.Counter([*names.values(), *taken])
             for path, name in names.items():
                 if counts[name] > 1 and path != LABELS:
-                    names[path] = "_".join((path if path[1:] == ("name",) else parts[path])[-length:])
+                    names[path] = "_".join(
+                        (path if path[1:] == ("name",) else parts[path])[-length:]
+                    )
         return names
 
     def coordinate(self, path: paths.Path) -> np.ndarray:

@@ -56,7 +56,11 @@ def merge(sections: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
             continue
         if path == ("env", "params"):
             raise ConfigError(f"env.params: must be a mapping of `key: value`, not {value!r}")
-        if path[:2] == ("env", "params") and len(path) > 3 and key.lower().split(".")[1] != "params":
+        if (
+            path[:2] == ("env", "params")
+            and len(path) > 3
+            and key.lower().split(".")[1] != "params"
+        ):
             match_name(path[2], ("name", "params"), f"env.{path[2]}", "key")
         path = path if path[1:] else (*path, "name")
         if path in seen:

@@ -18,10 +18,10 @@ from jax.flatten_util import ravel_pytree
 
 from vfa_jax import loops, native
 from vfa_jax.fields import PyTree
+from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.sweeps import machine
 from vfa_jax.sweeps.batches import Batch, assemble
 from vfa_jax.training.loop import Result, Run
-from vfa_jax.rows import blank_rows, read_row, write_row
 
 _CPU_CHUNK_BYTES = 2**21
 _MOST_IN_TURN = 1024
@@ -65,9 +65,13 @@ class Signature(NamedTuple):
 
     def start(self, shared: list[Any], row: list[Any], seed: jax.Array) -> Run:
         """One unit's run before its first step."""
-        return assemble(self.structure, shared, row).start(jax.random.key(seed, impl="threefry2x32"))
+        return assemble(self.structure, shared, row).start(
+            jax.random.key(seed, impl="threefry2x32")
+        )
 
-    def advance(self, shared: list[Any], row: list[Any], run: Run, steps: Any) -> tuple[Run, Report]:
+    def advance(
+        self, shared: list[Any], row: list[Any], run: Run, steps: Any
+    ) -> tuple[Run, Report]:
         """One unit's run after more steps."""
         loop = assemble(self.structure, shared, row)
         run = loop.advance(run, steps)
@@ -81,7 +85,9 @@ class Signature(NamedTuple):
         if not isinstance(weights, jax.Array | None):
             weights = ravel_pytree(weights)[0]
         result = result._replace(weights=weights, agent_state=None)
-        return Report(loop.is_running(run), meter.step, meter.episode, meter.longest_episode, result)
+        return Report(
+            loop.is_running(run), meter.step, meter.episode, meter.longest_episode, result
+        )
 
 
 @dataclasses.dataclass(frozen=True)

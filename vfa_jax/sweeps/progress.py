@@ -2,7 +2,7 @@
 
 import datetime
 import threading
-import time
+from time import monotonic
 from typing import Self
 
 from rich.console import Console
@@ -20,7 +20,7 @@ class Progress:
     def __init__(self, runs: int, shown: bool) -> None:
         self._runs, self._shown = runs, shown
         self._done = self._steps = 0.0
-        self._began = self._first_report = time.monotonic()
+        self._began = self._first_report = monotonic()
         self._next_line = self._began + QUIET_SECONDS
         self._console = Console(stderr=True)
         self._live = Live(console=self._console, transient=True, auto_refresh=False)
@@ -35,7 +35,7 @@ class Progress:
     def advance(self, runs: float, steps: float) -> None:
         """Counts work done, from any thread."""
         with self._lock:
-            now = time.monotonic()
+            now = monotonic()
             if not self._steps:  # rates leave out the compiling that came before
                 self._first_report = now
             self._done, self._steps = self._done + runs, self._steps + steps
@@ -51,7 +51,8 @@ class Progress:
     def _status(self, now: float) -> str:
         seconds, share = now - self._first_report, min(self._done / self._runs, 1)
         left = datetime.timedelta(seconds=round(seconds * (1 - share) / max(share, 1e-6)))
-        rate = f"{self._steps / seconds / 1e6:.3g} M steps/s"
+        millions = self._steps / seconds / 1e6
+        rate = f"{millions:,.1f} M steps/s" if millions >= 1 else f"{millions * 1e6:,.0f} steps/s"
         return f"{share:4.0%} of {self._runs:,} runs, {rate}, {left} left"
 
     def _draw(self, status: str) -> None:

@@ -52,7 +52,9 @@ def resolved_config(plan: Plan) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         "points": len(budget.ends),
         "record": config.record,
     }
-    return resolved | ({"stall_after": budget.stall_after} if budget.unit == "episode" else {}), varying
+    return resolved | (
+        {"stall_after": budget.stall_after} if budget.unit == "episode" else {}
+    ), varying
 
 
 def _resolved_arm(arm: Arm, cases: list[Case]) -> tuple[dict[str, Any], list[dict[str, Any]]]:

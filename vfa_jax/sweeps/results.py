@@ -36,11 +36,13 @@ class Results:
         self._plan = plan
         self._shapes = _variables(plan, batches)
         runs = math.prod(plan.grid.shape), len(plan.config.seeds)
-        size = sum(math.prod(runs + shape) * dtype.itemsize for shape, dtype in self._shapes.values())
+        size = sum(
+            math.prod(runs + shape) * dtype.itemsize for shape, dtype in self._shapes.values()
+        )
         if size > machine.host_memory() // 2:
             raise ConfigError(
-                f"points, seeds, record: the results would take {size / 1e9:,.1f} GB, more than half "
-                f"of the {machine.host_memory() / 1e9:.1f} GB that are free; keep fewer"
+                f"points, seeds, record: the results would take {size / 1e9:,.1f} GB, more than "
+                f"half of the {machine.host_memory() / 1e9:.1f} GB that are free; keep fewer"
             )
         self._arrays = {
             name: np.full(runs + shape, False if dtype.kind == "b" else np.nan, dtype)
@@ -56,7 +58,8 @@ class Results:
                 target = self._arrays[name]
                 # Smaller weights fill a corner, and the rest stays NaN.
                 values = np.expand_dims(values, tuple(range(1, target.ndim - values.ndim)))
-                target[(cells[unit, lane], seeds[unit], *map(slice, values.shape[1:]))] = values
+                corner: Any = cells[unit, lane], seeds[unit], *map(slice, values.shape[1:])
+                target[corner] = values
 
     def dataset(self, attributes: dict[str, Any]) -> xr.Dataset:
         """The finished results."""

@@ -176,7 +176,9 @@ class Loop(struct.PyTreeNode):
 
         def play_block(run: Run) -> Run:
             left = BLOCK - (run.meter.step & (BLOCK - 1))
-            drawn = loops.when(left == BLOCK, lambda s: s.drawing_ahead(run.meter.step), run.streams)
+            drawn = loops.when(
+                left == BLOCK, lambda s: s.drawing_ahead(run.meter.step), run.streams
+            )
             until = run.meter.step + jnp.minimum(left, pause - run.meter.step)
             return play(run._replace(streams=drawn), until)
 
@@ -192,7 +194,7 @@ class Loop(struct.PyTreeNode):
         return run
 
     def _variants(self, pause: jax.Array) -> list[tuple["Loop", jax.Array]]:
-        """This loop and its agent's shortcut, each with the step to play until: 0 for all but one."""
+        """The agent's shortcut and this loop, each with the step to play until: one gets 0."""
         shortcut = None if loops.is_differentiating() else self.agent.shortcut()
         if shortcut is None:
             return [(self, pause)]

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 from vfa_jax.approximators import Linear
 from vfa_jax.fields import Number, PyTree
 from vfa_jax.loops import for_loop
+from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.updates.semi_gradient import semi_gradient_step
 from vfa_jax.updates.targets import Stretch
-from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.vectors import Full
 
 

@@ -1,0 +1,134 @@
+"""Every agent against its slow loop, on episodes that end, are cut, or both."""
+
+import itertools
+
+import numpy as np
+import pytest
+import toy_tasks
+from slow_loops import LOOPS, Slow
+
+import vfa_jax as vfa
+from vfa_jax.validation import keys_of
+
+ENDINGS = [(True, 40), (False, 7), (True, 3)]  # can_end, time limit
+TILES = {"name": "tile_coding", "tilings": 4, "tiles": 2, "hash_size": 1024}
+BEHAVIOR = np.random.default_rng(3).dirichlet([6, 6, 6], 6)
+TARGET = [0.5, 0.0, 0.5]
+
+
+def is_control(name):
+    return "epsilon" in keys_of(vfa.AGENTS[name])
+
+
+def state_features(section):
+    """x(s) as the rows of a matrix."""
+    if section["name"] is toy_tasks.overlapping:
+        return toy_tasks.OVERLAPPING
+    if section["name"] == "table":
+        return np.eye(6)
+    if section["name"] == "fourier":
+        return np.cos(np.pi * np.outer(np.arange(6) / 5, range(3)))
+    tiles = vfa.TileCoding(low=0.0, high=5.0, tilings=4, tiles=2, hash_size=1024)
+    return np.array([np.bincount(tiles(s).indices, minlength=1024) for s in range(6)], float)
+
+
+def check(name, features, agent=None, step_sizes=(0.02, 0.11), **slow):
+    keys = keys_of(vfa.AGENTS[name])
+    if features["name"] is toy_tasks.by_action:
+        shape, table = (5,), toy_tasks.BY_ACTION
+    elif is_control(name):
+        rows = state_features(features)
+        shape, table = (3, rows.shape[1]), np.einsum("ab,sf->sabf", np.eye(3), rows)
+    else:
+        rows = state_features(features)
+        shape, table = rows.shape[1:], np.repeat(rows[:, None], 3, axis=1)
+    first = np.random.default_rng(4).normal(size=shape).round(3)
+    settings = {"discount": 0.9, "epsilon": 0.3, "n": 3, "secondary_step_size": 0.05}
+    settings = {key: value for key, value in settings.items() if key in keys} | (agent or {})
+    decays = [0, 0.7, 1] if "trace_decay" in keys else [0]
+    results = vfa.sweep(
+        {
+            "env": toy_tasks.Maze,
+            "features": features,
+            "agent": {"name": name, "initial_weights": first} | settings,
+            "episodes": 30,
+            "points": 3,
+            "seeds": [5],
+            "record": ["weights"],
+            "sweep": {
+                "env.params.can_end": [True, False],
+                "env.params.max_steps_in_episode": [40, 7, 3],
+                "agent.step_size": step_sizes,
+            }
+            | ({"agent.trace_decay": decays} if "trace_decay" in keys else {}),
+        }
+    )
+    for (can_end, limit), i, lam in itertools.product(ENDINGS, range(len(step_sizes)), decays):
+        model = Slow(
+            x=lambda s, a: table[s, a].ravel(),
+            w=first.ravel(),
+            gamma=settings.get("discount", 1.0),
+            lam=lam,
+            n=settings.get("n"),
+            epsilon=settings.get("epsilon"),
+            beta=settings.get("secondary_step_size", 0),
+            limit=limit,
+            can_end=can_end,
+            seed=5,
+            episodes=30,
+            **{"alpha": step_sizes[i]} | slow,
+        )
+        LOOPS[name](model)
+        run = results.isel(step_size=i).sel(can_end=can_end, max_steps_in_episode=limit, seed=5)
+        run = run.sel(trace_decay=lam) if "trace_decay" in keys else run
+        assert run.episode_length.sum() * 10 == pytest.approx(model.t)
+        tolerance = 2e-5 * np.abs(model.w).max()
+        np.testing.assert_allclose(run.weights.values.ravel(), model.w, atol=tolerance)
+
+
+def test_every_agent_has_a_slow_loop():
+    assert set(LOOPS) == set(vfa.AGENTS)
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_dense_features(name, native_only):
+    check(name, {"name": toy_tasks.overlapping})
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_sparse_features(name, native_only):
+    check(name, TILES, step_sizes=(0.01, 0.04))
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_all_at_once_as_on_an_accelerator(name, ordinary_path):
+    ordinary_path()
+    check(name, TILES, step_sizes=(0.01, 0.04))
+
+
+@pytest.mark.parametrize("name", [name for name in LOOPS if not is_control(name)])
+def test_off_policy(name):
+    policies = {"behavior_policy": BEHAVIOR, "target_policy": TARGET}
+    check(name, TILES, policies, (0.002, 0.005), behavior=BEHAVIOR, target=TARGET)
+
+
+@pytest.mark.parametrize("features", [TILES, {"name": "table"}], ids=["tiles", "table"])
+@pytest.mark.parametrize("name", ["td", "sarsa", "q_learning"])
+def test_replacing_traces(name, features):
+    check(name, features, {"trace": "replacing"}, (0.05,), replacing=True)
+
+
+@pytest.mark.parametrize("name", ["sarsa", "lambda_return_sarsa", "true_online_sarsa"])
+def test_features_of_state_and_action(name):
+    check(name, {"name": toy_tasks.by_action})
+
+
+@pytest.mark.parametrize("name", ["td", "true_online_td", "monte_carlo"])
+def test_scaled_fourier_steps_under_a_schedule(name):
+    check(
+        name,
+        {"name": "fourier", "order": 2, "scale_steps": True},
+        step_sizes=[{"start": 0.1, "end": 0.01, "steps": 50}],
+        alpha=lambda t: np.interp(t, [0, 50], [0.1, 0.01]),
+        scale=np.array([1, 1, 0.5]),
+    )
