@@ -43,7 +43,7 @@ def _keys_of(factory: Any) -> dict[str, Key]:
             for field in dataclasses.fields(factory)
             if not field.metadata.get("derived")
         }
-    kinds = _annotations(factory.__init__ if isinstance(factory, type) else factory)
+    kinds = _annotations(factory.__init__ if inspect.isclass(factory) else factory)
     return {
         name: Key(kinds.get(name, Any), parameter.default)
         for name, parameter in inspect.signature(factory).parameters.items()

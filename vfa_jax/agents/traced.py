@@ -61,11 +61,10 @@ class TraceMethod(ValueAgent):
     def init(self, key: jax.Array, task: TaskSpec) -> AgentState:
         weights, _, choice = super().init(key, task)
         trace, extra = None, self.init_extra(weights)
-        if not is_known_zero(self.trace_decay):
-            if self._should_defer(choice):
-                weights = DeferredWeights.of(weights, self.lanes)
-            else:
-                trace = jax.tree.map(jnp.zeros_like, weights)
+        if self._should_defer(choice):
+            weights = DeferredWeights.of(weights, self.lanes)
+        else:
+            trace = jax.tree.map(jnp.zeros_like, weights)
         return AgentState(weights, (trace, extra), choice)
 
     def step(self, state: AgentState, outcome: Outcome, tick: Tick) -> tuple[Any, jax.Array]:

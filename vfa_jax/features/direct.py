@@ -13,15 +13,11 @@ from vfa_jax.fields import PyTree, derived
 from vfa_jax.vectors import Dense
 
 
-class Identity(Features):
-    """The observation itself, flattened, with no bias added."""
+class _Supplied(Features):
+    """Features whose length, and whether they are binary, `bind` finds out."""
 
     length: int = derived(1)
     zero_or_one: bool = derived(False)
-    largest_square: Any = derived(traced=True)
-
-    def __call__(self, observation: PyTree) -> Dense:
-        return Dense(flatten(observation))
 
     @property
     def size(self) -> int:
@@ -30,6 +26,15 @@ class Identity(Features):
     @property
     def binary(self) -> bool:
         return self.zero_or_one
+
+
+class Identity(_Supplied):
+    """The observation itself, flattened, with no bias added."""
+
+    largest_square: Any = derived(traced=True)
+
+    def __call__(self, observation: PyTree) -> Dense:
+        return Dense(flatten(observation))
 
     @property
     def squared_norm(self) -> Any:
@@ -45,23 +50,13 @@ class Identity(Features):
         return bound
 
 
-class StateFunction(Features):
+class StateFunction(_Supplied):
     """x(s) from any JAX function of the observation. Booleans count as binary features."""
 
     function: Callable[..., jax.Array] = derived()
-    length: int = derived(1)
-    zero_or_one: bool = derived(False)
 
     def __call__(self, observation: PyTree, *action: jax.Array) -> Dense:
         return Dense(flatten(self.function(observation, *action)))
-
-    @property
-    def size(self) -> int:
-        return self.length
-
-    @property
-    def binary(self) -> bool:
-        return self.zero_or_one
 
     def bind(self, space: Space) -> Self:
         action = [jax.ShapeDtypeStruct((), jnp.int32)] * self.takes_action

@@ -26,6 +26,9 @@ class Table(Features):
     low: int | tuple[int, ...] | None = static(None)
     high: int | tuple[int, ...] | None = static(None)
 
+    binary = True
+    squared_norm = 1
+
     def __call__(self, observation: PyTree) -> Sparse:
         return Sparse(self.index(observation)[None])
 
@@ -44,14 +47,6 @@ class Table(Features):
     @property
     def size(self) -> int:
         return math.prod(self._sides)
-
-    @property
-    def binary(self) -> bool:
-        return True
-
-    @property
-    def squared_norm(self) -> int:
-        return 1
 
     def bind(self, space: Space) -> Self:
         if space.whole_numbers is None and self.high is None:
@@ -75,6 +70,9 @@ class Aggregation(BoundedFeatures):
     whole_numbers: bool = derived(False)
     """Whether observations are integers, of which there are high − low + 1."""
 
+    binary = True
+    squared_norm = 1
+
     def __call__(self, observation: PyTree) -> Sparse:
         groups = np.array(self._sides)
         if self.whole_numbers:
@@ -93,14 +91,6 @@ class Aggregation(BoundedFeatures):
     @property
     def size(self) -> int:
         return math.prod(self._sides)
-
-    @property
-    def binary(self) -> bool:
-        return True
-
-    @property
-    def squared_norm(self) -> int:
-        return 1
 
     def bind(self, space: Space) -> Self:
         return super().bind(space).replace(whole_numbers=space.whole_numbers is not None)

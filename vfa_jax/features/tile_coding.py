@@ -30,6 +30,8 @@ class TileCoding(BoundedFeatures):
     tiles: Count | tuple[Count, ...] = static(8)
     hash_size: Count | None = static(None)
 
+    binary = True
+
     def __call__(self, observation: PyTree) -> Sparse:
         # In steps of 1 / tilings of a tile, every shift is whole and the rest is integer work.
         tiling = np.arange(self.tilings, dtype=np.uint32)
@@ -51,10 +53,6 @@ class TileCoding(BoundedFeatures):
     @property
     def size(self) -> int:
         return self.hash_size or self.tilings * math.prod(self._sides)
-
-    @property
-    def binary(self) -> bool:
-        return True
 
     @property
     def squared_norm(self) -> int:

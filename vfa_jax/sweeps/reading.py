@@ -67,6 +67,8 @@ def parse_yaml(text: bytes | str, where: str) -> Any:
             cause = cause.split(" with value")[0].replace("found duplicate", "repeated")
         elif "'\\t'" in cause:
             cause = "a tab is not allowed here; indent with spaces"
+        elif isinstance(text, bytes) and "\xa0".encode() in text:
+            cause += "; the file has a no-break space, which YAML does not take for a space"
         raise ConfigError(f"{where}{line}: {cause}") from None
     except RecursionError:
         raise ConfigError(f"{where}: is nested more than {MAX_DEPTH} deep") from None
