@@ -57,7 +57,7 @@ def test_runs_under_vmap_are_those_of_a_sweep_and_ignore_their_neighbours(name):
 
 
 def test_a_step_keeps_shapes_and_is_the_same_eagerly(name):
-    spec = TASK.spec.replace(longest_episode=4)
+    spec = TASK.spec.replace(room=4)
     agent = make(name).bind(spec)
     tick = vfa.Tick(jnp.int32(0), jnp.int32(0), KEY, jnp.float32(0.3))
     outcome = vfa.Outcome(jnp.float32(1), jnp.int32(2), jnp.bool(False), jnp.bool(True))

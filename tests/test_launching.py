@@ -139,7 +139,7 @@ def test_the_meter_counts_to_the_largest_budget():
 def test_the_pure_loop_flags_an_episode_that_does_not_fit():
     task, key = vfa.make_task(toy_tasks.Loop, ends_at=9), jax.random.key(0)
     for room, fits in (9, True), (8, False):
-        result = vfa.train(vfa.MonteCarlo(), task, key, episodes=2, longest_episode=room)
+        result = vfa.train(vfa.MonteCarlo(), task, key, episodes=2, room=room)
         assert (bool(result.overflowed), bool(np.isfinite(result.weights[0]))) == (not fits, fits)
 
 

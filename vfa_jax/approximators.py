@@ -1,6 +1,6 @@
 """Value functions: what the update rules need of one, and the linear kind."""
 
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +9,7 @@ from flax import struct
 from vfa_jax.features import Features
 from vfa_jax.fields import Number, PyTree, static
 from vfa_jax.native import once
+from vfa_jax.optimizers import Optimizer
 from vfa_jax.vectors import Dense, FeatureVector, Full, Vector
 
 Term = tuple[Number, Vector]
@@ -39,6 +40,10 @@ class Linear(struct.PyTreeNode):
         if self.actions is None or self.features.takes_action:
             return (self.features.size,)
         return self.actions, self.features.size
+
+    def parameters(self, weights: jax.Array) -> jax.Array:
+        """The part of the weights that values depend on, and that a trace is shaped like."""
+        return weights
 
     def input(self, observation: PyTree, action: jax.Array | None = None) -> FeatureVector:
         """x(s), or x(s, a)."""
@@ -84,3 +89,51 @@ class Linear(struct.PyTreeNode):
             return vector._replace(values=vector.values * factors)
         others = [axis for axis in range(vector.tree.ndim) if axis != len(self.shape) - 1]
         return Full(vector.tree * jnp.expand_dims(factors, others))
+
+
+class OptimizedWeights(NamedTuple):
+    """An approximator's parameters, and the state of the optimizer that moves them."""
+
+    parameters: PyTree
+    moments: PyTree
+
+
+class Optimized(struct.PyTreeNode):
+    """An approximator whose steps go through an optax optimizer. The rules need not know."""
+
+    inner: Any
+    optimizer: Optimizer
+
+    def init(self, parameters: PyTree) -> OptimizedWeights:
+        """The weights that start from these parameters."""
+        return OptimizedWeights(parameters, self.optimizer.at(1.0).init(parameters))
+
+    def parameters(self, weights: OptimizedWeights) -> PyTree:
+        return weights.parameters
+
+    def action_values(self, weights: OptimizedWeights, encoded: Any) -> jax.Array:
+        return self.inner.action_values(weights.parameters, encoded)
+
+    def value(self, weights: OptimizedWeights, x: Any) -> jax.Array:
+        return self.inner.value(weights.parameters, x)
+
+    def gradient(self, weights: OptimizedWeights, x: Any) -> Vector:
+        return self.inner.gradient(weights.parameters, x)
+
+    def step(self, weights: OptimizedWeights, step_size: Number, *terms: Term) -> OptimizedWeights:
+        descent = once(lambda: jax.tree.map(jnp.zeros_like, weights.parameters))
+        descent = self.inner.step(descent, -1.0, *terms)
+        return self.descend(weights, step_size, descent)
+
+    def descend(
+        self, weights: OptimizedWeights, step_size: Number, gradient: PyTree
+    ) -> OptimizedWeights:
+        """The weights after the optimizer's step down the gradient of a loss."""
+        parameters, moments = weights
+        changes, moments = self.optimizer.at(step_size).update(gradient, moments, parameters)
+        return OptimizedWeights(jax.tree.map(jnp.add, parameters, changes), moments)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("input", "encode", "for_action", "shape", "features"):
+            raise AttributeError(name)
+        return getattr(self.inner, name)

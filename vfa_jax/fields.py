@@ -7,6 +7,7 @@ traced, so all its values share one compilation. Annotations carry the valid ran
 from typing import Annotated, Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from annotated_types import Ge, Gt, Le
 from flax import struct
@@ -29,6 +30,11 @@ def static(default: Any) -> Any:
     return struct.field(pytree_node=False, default=default)
 
 
+def same_as(key: str) -> Any:
+    """A key whose default, None, stands for the value of another key."""
+    return struct.field(default=None, metadata={"same_as": key})
+
+
 def derived(default: Any = None, *, traced: bool = False) -> Any:
     """A field that `bind` fills in from the task. It is not a config key."""
     return struct.field(pytree_node=traced, default=default, metadata={"derived": True})
@@ -37,6 +43,13 @@ def derived(default: Any = None, *, traced: bool = False) -> Any:
 def is_concrete(*values: PyTree) -> bool:
     """Whether the values are known now, rather than when a compiled function runs."""
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def as_array(numbers: Any) -> Any:
+    """Nested lists of numbers as one array, and so as one leaf."""
+    if not isinstance(numbers, list | tuple):
+        return numbers
+    return (np if is_concrete(numbers) else jnp).asarray(numbers, float)
 
 
 def is_known_zero(number: Any) -> bool:

@@ -12,6 +12,7 @@ from vfa_jax.agents import AGENTS
 from vfa_jax.envs.catalog import TASKS, all_tasks, task_keys
 from vfa_jax.envs.quirks import CONTINUOUS, DOWNLOADS_DATA
 from vfa_jax.features import FEATURES
+from vfa_jax.optimizers import OPTIMIZERS, Optimizer
 from vfa_jax.schedules import SCHEDULES
 from vfa_jax.sweeps.axes import to_json
 from vfa_jax.sweeps.reading import bundled_configs
@@ -35,6 +36,8 @@ def listing() -> Iterator[RenderableType]:
         for name, cls in registry.items():  # type: ignore[attr-defined]
             keys = {key: about for key, about in keys_of(cls).items() if key != "features"}
             yield from _entry(name, _summary(cls), keys)
+    yield Text.assemble("\n", ("Optimizers (agent.optimizer; keys are optax's)", "bold underline"))
+    yield Padding(Text(", ".join(OPTIMIZERS)), (0, 2), expand=False)
     yield Text.assemble("\n", ("Bundled configs", "bold underline"))
     for name, path in bundled_configs().items():
         yield from _entry(name, path.read_text("utf-8").partition("\n")[0].lstrip("# "), {})
@@ -52,11 +55,15 @@ def _summary(thing: Any) -> str:
 def _entry(name: str, summary: str, keys: dict[str, Key]) -> Iterator[RenderableType]:
     yield Padding(Text.assemble((name, "bold"), f"  {summary}"), (0, 2), expand=False)
     if keys:
-        text = ", ".join(f"{key}={_default(about.default)}" for key, about in keys.items())
+        text = ", ".join(
+            f"{key}={about.same_as or _default(about.default)}" for key, about in keys.items()
+        )
         yield Padding(Text(text, "dim"), (0, 0, 0, 6), expand=False)
 
 
 def _default(value: Any) -> str:
+    if isinstance(value, Optimizer):
+        return value.section()["name"]
     if value is None or value is REQUIRED:
         return "auto" if value is None else "(required)"
     return (

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from vfa_jax.fields import PyTree, is_concrete
-from vfa_jax.native import is_native
+from vfa_jax.native import is_one_run, turn_once_if
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ def while_loop(
     if _differentiating.get() and bound is not None:
         step = jax.checkpoint(lambda state, _: (when(going(state), body, state), None))
         return lax.scan(step, state, length=bound)[0]
-    if is_native():
+    if is_one_run():
         return lax.while_loop(going, body, state)
 
     def step_unless_idle(state: T) -> T:
@@ -58,15 +58,14 @@ def repeat(count: jax.Array, body: Callable[[T], T], state: T, bound: int | None
 
 def when(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
     """`change(state)` if the condition holds, else `state`."""
-    if is_native():  # XLA updates a loop's state in place, but often copies a branch's
-        once_more = lambda s: (jnp.bool(False), change(s[1]))  # noqa: E731
-        return lax.while_loop(lambda s: s[0], once_more, (condition, state))[1]
+    if is_one_run():
+        return turn_once_if(condition, change, state)
     return lax.cond(condition, lambda state: change(state), lambda state: state, state)
 
 
 def rarely(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
     """`when`, which under `vmap` costs nothing unless the condition holds for some run."""
-    if is_native() or _differentiating.get():
+    if is_one_run() or _differentiating.get():
         return when(condition, change, state)
     return while_loop(
         lambda s: s[0], lambda s: (jnp.bool(False), change(s[1])), (condition, state)

@@ -13,20 +13,23 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import Jaxpr
 
 from vfa_jax.fields import PyTree
-from vfa_jax.scatters import without_scatters
+from vfa_jax.scatters import equations_in, without_scatters
 
 T = TypeVar("T")
 
 _tracing_native = ContextVar("tracing_native", default=False)
+_regions: ContextVar[list[bool] | None] = ContextVar("regions", default=None)
 
-# Operations that need XLA's runtime, which a native routine cannot call.
+# Primitives that need XLA's runtime, which a native routine cannot call. Any that is missing here
+# fails to compile, and so ends on the ordinary path too.
 _UNSUPPORTED = re.compile(
-    r"\b(?:stablehlo|chlo)\.(?:scatter|select_and_scatter|sort|top_k|custom_call|fft|convolution"
-    r"|cholesky|triangular_solve|infeed|outfeed|send|recv)\b"
+    r"scatter|sort|top_k|fft|conv_general|callback|ffi_call|debug_|in_float64"
+    r"|^(lu|qr|svd|eig|eigh|geqrf|cholesky|triangular_solve|householder_product)$"
 )
 _OPTIONS: dict[str, Any] = {
     "xla_cpu_copy_insertion_use_region_analysis": True,  # weights are updated in place
@@ -42,14 +45,21 @@ def is_native() -> bool:
     return _tracing_native.get()
 
 
+def is_one_run() -> bool:
+    """Whether the code now being traced is for one run on a CPU, natively or around `region`s."""
+    return _regions.get() is not None
+
+
 def once(compute: Callable[[], T]) -> T:
     """`compute()`, evaluated exactly once and at this point.
 
     XLA likes to repeat a cheap computation inside each of its consumers. If that moves a read of
     the weights past a write, it copies all the weights on every step.
     """
-    if not is_native():
-        return compute()
+    return _opaque(compute) if is_native() else compute()
+
+
+def _opaque(compute: Callable[[], T]) -> T:
     return set_xla_metadata(jax.jit(lambda: compute())(), inlineable="false")
 
 
@@ -60,34 +70,59 @@ def after(earlier: PyTree, value: T) -> T:
     return once(lambda: jax.tree.map(jnp.copy, (earlier, value)))[1]
 
 
-def compile_native(function: Callable[..., T], *arguments: PyTree) -> Callable[..., T] | None:
-    """`function` compiled for such arguments as one native routine, or None if it cannot be."""
-    if jax.default_backend() != "cpu" or any(x.size == 0 for x in jax.tree.leaves(arguments)):
-        return None
+def turn_once_if(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
+    """A branch as a loop of at most one turn. XLA updates a loop's state in place."""
+    turn = lambda s: (jnp.bool(False), change(s[1]))  # noqa: E731
+    return lax.while_loop(lambda s: s[0], turn, (condition, state))[1]
 
-    def using_every_argument(*arguments: PyTree) -> tuple[T, jax.Array]:
-        # XLA aborts the process on a tagged call with a parameter that nothing reads.
-        firsts = [_bits(x).ravel()[0].astype(float) for x in jax.tree.leaves(arguments)]
-        return function(*arguments), sum(firsts, jnp.zeros(()))
 
-    def tagged(*arguments: PyTree) -> tuple[T, jax.Array]:
-        jaxpr, shapes = jax.make_jaxpr(using_every_argument, return_shape=True)(*arguments)
-        leaves = jax.jit(jaxpr_as_fun(without_scatters(jaxpr)))(*jax.tree.leaves(arguments))
-        result, used = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
-        return result, set_xla_metadata(used, xla_cpu_small_call="true", inlineable="false")
-
+def region(change: Callable[[T], T], state: T) -> T:
+    """`change(state)`, as one native routine if `compile_native` is tracing it."""
+    regions = _regions.get()
+    if regions is None or is_native():
+        return change(state)
     token = _tracing_native.set(True)
     try:
-        lowered = jax.jit(tagged).lower(*arguments)
+        closed = jax.make_jaxpr(lambda state: change(state))(state)
     finally:
         _tracing_native.reset(token)
-    if _UNSUPPORTED.search(lowered.as_text()):
+    jaxpr, (leaves, structure) = without_scatters(closed).jaxpr, jax.tree.flatten(state)
+    inputs = jax.tree.map(jnp.asarray, (list(closed.consts), leaves))
+    regions.append(all(x.size for x in jax.tree.leaves(inputs)) and _is_supported(jaxpr))
+    if not regions[-1]:
+        return state  # the program is given up
+
+    def routine(constants: list[jax.Array], leaves: list[jax.Array]) -> list[jax.Array]:
+        # XLA aborts the process on a tagged call with a parameter that nothing reads, so all are
+        # read here, for a condition that always holds.
+        firsts = [_bits(x).ravel()[0].astype(float) for x in constants + leaves]
+        always = ~(jnp.cos(sum(firsts, jnp.zeros(()))) > 2)
+        return turn_once_if(always, lambda x: jax.core.eval_jaxpr(jaxpr, constants, *x), leaves)
+
+    # A constant would be folded into the routine and leave its parameter unread, so none is seen.
+    results = jax.jit(routine)(*_opaque(lambda: jax.tree.map(jnp.copy, inputs)))
+    results = set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")
+    return jax.tree.unflatten(structure, results)
+
+
+def compile_native(function: Callable[..., T], *arguments: PyTree) -> Callable[..., T] | None:
+    """`function` compiled with its `region`s as native routines, or None if one cannot be."""
+    regions: list[bool] = []
+    token = _regions.set(regions)
+    try:
+        traced = jax.jit(lambda *arguments: function(*arguments)).trace(*arguments)
+    finally:
+        _regions.reset(token)
+    if jax.default_backend() != "cpu" or not all(regions):
         return None
     try:
-        compiled = lowered.compile(_OPTIONS)
+        return traced.lower().compile(_OPTIONS)
     except jax.errors.JaxRuntimeError:
         return None
-    return lambda *arguments: compiled(*arguments)[0]
+
+
+def _is_supported(jaxpr: Jaxpr) -> bool:
+    return not any(_UNSUPPORTED.search(equation.primitive.name) for equation in equations_in(jaxpr))
 
 
 def _bits(x: jax.Array) -> jax.Array:

@@ -2,14 +2,14 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
 _COMBINE: dict[str, Callable[..., jax.Array]] = {
     "scatter": lambda old, new: new,
@@ -33,6 +33,14 @@ def without_scatters(node: Any) -> Any:
         parts = tuple(without_scatters(part) for part in node)
         return node if _same(parts, node) else parts
     return node
+
+
+def equations_in(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    """Every equation, those inside loops, branches and calls included."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in jaxprs_in_params(equation.params):
+            yield from equations_in(inner)
 
 
 def _same(new: Any, old: Any) -> bool:

@@ -24,6 +24,8 @@ class Key(NamedTuple):
 
     kind: Any
     default: Any
+    same_as: str | None = None
+    """The key whose value a default of None stands for."""
 
 
 def keys_of(factory: Callable[..., Any]) -> dict[str, Key]:
@@ -39,6 +41,7 @@ def _keys_of(factory: Any) -> dict[str, Key]:
             field.name: Key(
                 kinds.get(field.name, Any),
                 REQUIRED if field.default is dataclasses.MISSING else field.default,
+                field.metadata.get("same_as"),
             )
             for field in dataclasses.fields(factory)
             if not field.metadata.get("derived")

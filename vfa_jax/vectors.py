@@ -146,6 +146,10 @@ class Full(NamedTuple):
 
     tree: PyTree
 
+    def dot(self, weights: jax.Array, axes: int) -> jax.Array:
+        """x·w, over the weights' own first `axes` axes."""
+        return once(lambda: (self.tree * weights).sum(range(axes)))
+
     def add_to(self, weights: PyTree, scale: Number) -> PyTree:
         """w + scale·x."""
         scale = once(lambda: jnp.asarray(scale, float))
@@ -162,6 +166,11 @@ class Full(NamedTuple):
 
 FeatureVector: TypeAlias = Sparse | Dense
 Vector: TypeAlias = Sparse | Dense | Full
+
+
+def unless_zero(scale: Number, x: FeatureVector) -> FeatureVector:
+    """x, made finite where it is about to be scaled by 0, as a terminal state's is."""
+    return x._replace(values=jnp.where(scale == 0, 0, x.values)) if isinstance(x, Dense) else x
 
 
 def _pairwise_sum(terms: list[jax.Array]) -> jax.Array:

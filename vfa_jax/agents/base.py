@@ -12,10 +12,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from vfa_jax.agents.protocol import Agent, Outcome, TaskSpec, Tick
-from vfa_jax.approximators import Linear
+from vfa_jax.approximators import Linear, Optimized
 from vfa_jax.errors import ConfigError
 from vfa_jax.features import FEATURES, Features
-from vfa_jax.fields import Fraction, Matrix, NonNegative, Number, PyTree, derived, is_concrete
+from vfa_jax.fields import (
+    Fraction,
+    Matrix,
+    NonNegative,
+    Number,
+    PyTree,
+    as_array,
+    derived,
+    is_concrete,
+)
+from vfa_jax.optimizers import SGD, Optimizer
 from vfa_jax.schedules import Schedule, value_at
 
 DEFAULT_DISCOUNT = 0.99
@@ -31,6 +41,8 @@ class Choice(NamedTuple):
     """ρ = π/b."""
     keeps_trace: jax.Array
     """Whether this step's error is owed to earlier steps too. Never on an episode's first."""
+    interest: Any = None
+    """How much the state matters, to a method that asks."""
 
 
 class Transition(NamedTuple):
@@ -42,7 +54,7 @@ class Transition(NamedTuple):
     """γ, or 0 on termination."""
     next_value: jax.Array
     next_choice: Any
-    """None if the role chooses only after learning."""
+    """A `Choice`, or a `Lookahead` if the role chooses only after learning."""
 
 
 class AgentState(NamedTuple):
@@ -59,11 +71,12 @@ class ValueAgent(Agent):
     features: Features | None = None
     step_size: NonNegative | Schedule | None = None
     discount: Fraction | None = None
-    initial_weights: float | tuple[float, ...] | Matrix = 0.0
+    initial_weights: float | tuple[float, ...] | Matrix | None = None
+    optimizer: Optimizer = SGD
     actions: int | None = derived()
     """How many actions are valued: None for state values."""
 
-    setup_keys: ClassVar[tuple[str, ...]] = ("features", "discount", "initial_weights")
+    setup_keys: ClassVar[tuple[str, ...]] = ("features", "discount", "initial_weights", "optimizer")
     needs_horizon: ClassVar[bool] = True
 
     def choose(
@@ -85,10 +98,31 @@ class ValueAgent(Agent):
         return memory
 
     @property
-    def v(self) -> Linear:
-        """The value function."""
+    def value_function(self) -> Linear:
+        """v̂ or q̂, as a function of what `weights` gives."""
         assert self.features is not None, "bind the agent to a task first"
         return Linear(self.features, self.actions)
+
+    @property
+    def v(self) -> Any:
+        """The value function as the updates see it: with the optimizer, unless that is SGD."""
+        plain = self.value_function
+        return plain if self.optimizer.is_sgd else Optimized(plain, self.optimizer)
+
+    @property
+    def shares_trajectories(self) -> bool:
+        return self.side_by_side and self.optimizer.is_elementwise
+
+    def weights(self, state: AgentState) -> PyTree:
+        return self.v.parameters(state.weights)
+
+    def as_weights(self, parameters: PyTree) -> PyTree:
+        """Weights for `v` that start from these parameters."""
+        return parameters if self.optimizer.is_sgd else self.v.init(parameters)
+
+    def action_values(self, weights: PyTree, observation: PyTree) -> jax.Array | None:
+        q = self.value_function
+        return None if self.actions is None else q.action_values(weights, q.encode(observation))
 
     def alpha(self, tick: Tick) -> Number:
         """The present step size."""
@@ -99,6 +133,7 @@ class ValueAgent(Agent):
         shape = self.v.shape
         weights = jnp.broadcast_to(jnp.asarray(self.initial_weights, float), shape)
         weights = jax.lax.broadcast_in_dim(weights, shape + self.lanes, range(len(shape)))
+        weights = self.as_weights(weights)
         tick = Tick(jnp.int32(0), jnp.int32(0), key, jnp.zeros(()))
         shapes, _ = jax.eval_shape(
             lambda s: self.choose(weights, s, self.v.encode(s), tick), task.space.example
@@ -129,7 +164,9 @@ class ValueAgent(Agent):
                 f"features: this task has none of its own; choose from {', '.join(FEATURES)}"
             )
         bound = self.replace(features=features.bind(task.space))
-        _check_weights(bound.v.shape, self.initial_weights)
+        own_weights = task.initial_weights if features is task.features else None
+        initial = as_array(first_given(self.initial_weights, own_weights, 0.0))
+        _check_weights(bound.v.shape, initial)
         discount = first_given(self.discount, task.discount, DEFAULT_DISCOUNT)
         if self.needs_horizon and not task.terminates and is_concrete(discount) and discount == 1:
             raise ConfigError(
@@ -138,19 +175,12 @@ class ValueAgent(Agent):
             )
         if self.step_size is None:  # a tenth of the way to each target (Sutton and Barto, 9.6)
             bound = bound.replace(step_size=0.1 / bound.v.features.squared_norm)
-        return bound.replace(discount=discount, initial_weights=as_array(self.initial_weights))
+        return bound.replace(discount=discount, initial_weights=initial)
 
 
 def first_given(*values: Any) -> Any:
     """The first value that is not None."""
     return next((value for value in values if value is not None), None)
-
-
-def as_array(numbers: Any) -> Any:
-    """Nested lists of numbers as one array, and so as one leaf."""
-    if not isinstance(numbers, list | tuple):
-        return numbers
-    return (np if is_concrete(numbers) else jnp).asarray(numbers, float)
 
 
 def _check_weights(shape: tuple[int, ...], initial: Any) -> None:
@@ -159,7 +189,7 @@ def _check_weights(shape: tuple[int, ...], initial: Any) -> None:
             f"features: would need about 10^{math.log10(count):.0f} weights, and the limit is "
             f"{MAX_WEIGHTS:,}; use fewer, or tile_coding, which hashes"
         )
-    given = np.shape(as_array(initial))
+    given = np.shape(initial)
     if given not in ((), shape[-1:], shape):
         raise ConfigError(
             f"agent.initial_weights: has shape {given}, but the weights have shape {shape}"

@@ -1,6 +1,6 @@
 """The control role: learn action values, and act ε-greedily on them."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -25,11 +25,15 @@ class Control(ValueAgent):
         action = once(lambda: epsilon_greedy(q, self.exploration(tick), tick.uniform))
         x = self.v.for_action(encoded, action)
         value = jax.lax.dynamic_index_in_dim(q, action, 0, False, allow_negative_indices=False)
-        return Choice(action, x, jnp.ones(()), self.keeps_trace(q, action)), value
+        return Choice(action, x, self.ratio(q, action, tick), self.keeps_trace(q, action)), value
 
     def exploration(self, tick: Tick) -> Number:
         """The present ε."""
         return value_at(self.epsilon, tick.step, tick.episode)
+
+    def ratio(self, q: jax.Array, action: jax.Array, tick: Tick) -> jax.Array:
+        """ρ, for a method that corrects for learning about another policy."""
+        return jnp.ones(())
 
     def keeps_trace(self, q: jax.Array, action: jax.Array) -> jax.Array:
         """Whether earlier steps share in the error of this action."""
@@ -37,6 +41,13 @@ class Control(ValueAgent):
 
     def bind(self, task: TaskSpec) -> Self:
         return super(Control, self.replace(actions=task.actions)).bind(task)
+
+
+class Lookahead(NamedTuple):
+    """The next state before an action is chosen there: its encoding and its action values."""
+
+    encoded: Any
+    q: jax.Array
 
 
 class LookaheadControl(Control):
@@ -48,8 +59,9 @@ class LookaheadControl(Control):
 
     def step(self, state: AgentState, outcome: Outcome, tick: Tick) -> tuple[Any, jax.Array]:
         encoded, next_tick = self.v.encode(outcome.observation), tick._replace(step=tick.step + 1)
-        value = self.bootstrap(self.v.action_values(state.weights, encoded), next_tick)
-        transition = Transition(state.choice, outcome, self.gamma(outcome), value, None)
+        q = self.v.action_values(state.weights, encoded)
+        value, ahead = self.bootstrap(q, next_tick), Lookahead(encoded, q)
+        transition = Transition(state.choice, outcome, self.gamma(outcome), value, ahead)
         weights, memory = self.learn(state, transition, tick)
         choice, _ = self.choose(weights, outcome.observation, encoded, next_tick)
         return AgentState(weights, memory, choice), choice.action

@@ -24,6 +24,12 @@ class Recording(NamedTuple):
     visits: Scratch
     length: jax.Array
     terminated: jax.Array
+    extra: PyTree = None
+
+    def episode(self) -> tuple[Episode, jax.Array]:
+        """The episode and whether it fits its room. If not, it is given as empty."""
+        fits = self.length + _EXTRA_ROWS <= len(self.visits.rows.reward)
+        return Episode(self.visits.rows, jnp.where(fits, self.length, 0), self.terminated), fits
 
 
 class Episodic(ValueAgent):
@@ -37,7 +43,7 @@ class Episodic(ValueAgent):
 
     def init_memory(self, weights: PyTree, choice: Choice, task: TaskSpec) -> Recording:
         visit = Visit(task.space.example, jnp.zeros(()), choice.action, choice.ratio)
-        visits = blank_rows(visit, task.longest_episode + _EXTRA_ROWS)
+        visits = blank_rows(visit, task.room + _EXTRA_ROWS)
         return Recording(Scratch(visits), jnp.int32(0), jnp.bool(False))
 
     def start_memory(self, memory: Recording, observation: PyTree, choice: Choice) -> Recording:
@@ -51,13 +57,9 @@ class Episodic(ValueAgent):
         return state.weights, memory
 
     def finish(self, state: AgentState, tick: Tick) -> AgentState:
-        (visits,), length, terminated = state.memory
-        fits = length + _EXTRA_ROWS <= len(visits.reward)
-        episode = Episode(visits, jnp.where(fits, length, 0), terminated)
+        episode, fits = state.memory.episode()
         weights = self.learn_episode(state, episode, tick)
-        # No weights are better than wrong ones. A sweep repeats such a run with more room.
-        spoiled = when(~fits, lambda w: jax.tree.map(lambda x: x * jnp.nan, w), weights)
-        return state._replace(weights=spoiled)
+        return state._replace(weights=spoiled_unless(fits, weights))
 
     def bind(self, task: TaskSpec) -> Self:
         if task.continuing:
@@ -68,8 +70,13 @@ class Episodic(ValueAgent):
         return super().bind(task)
 
 
+def spoiled_unless(fits: jax.Array, weights: PyTree) -> PyTree:
+    """NaN if experience did not fit its room. A sweep repeats such a run with more."""
+    return when(~fits, lambda w: jax.tree.map(lambda x: (x * jnp.nan).astype(x.dtype), w), weights)
+
+
 def _record(memory: Recording, t: jax.Array, visit: Visit, terminated: jax.Array) -> Recording:
-    return Recording(Scratch(write_row(memory.visits.rows, t, visit)), t, terminated)
+    return Recording(Scratch(write_row(memory.visits.rows, t, visit)), t, terminated, memory.extra)
 
 
 class MonteCarloMethod(Episodic):

@@ -10,7 +10,7 @@ from vfa_jax.agents.control import Control
 from vfa_jax.agents.prediction import Prediction
 from vfa_jax.agents.protocol import TaskSpec, Tick
 from vfa_jax.fields import Count, PyTree, static
-from vfa_jax.loops import for_loop
+from vfa_jax.loops import for_loop, when
 from vfa_jax.native import once
 from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.updates.semi_gradient import semi_gradient_step
@@ -46,8 +46,13 @@ class NStep(ValueAgent):
             length + 1,
         )
         oldest, due = window.length, window.length >= self.n  # the row that is written next
-        weights = self._update(state.weights, window, oldest, transition.next_value, tick, due)
-        return weights, window
+
+        def update(weights: PyTree, due: Any = True) -> PyTree:
+            return self._update(weights, window, oldest, transition.next_value, tick, due)
+
+        if self.optimizer.is_sgd:  # for which a step of zero is no step, and needs no branch
+            return update(state.weights, due), window
+        return when(due, update, state.weights), window
 
     def finish(self, state: AgentState, tick: Tick) -> AgentState:
         window = state.memory

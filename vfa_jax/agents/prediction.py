@@ -1,4 +1,4 @@
-"""The prediction role: follow one fixed policy, and learn the state values of another."""
+"""Roles that follow a fixed policy: prediction, and collecting data for batch control."""
 
 from typing import Any, ClassVar, Self
 
@@ -6,75 +6,85 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vfa_jax.agents.base import Choice, ValueAgent, as_array, first_given
+from vfa_jax.agents.base import Choice, ValueAgent, first_given
 from vfa_jax.agents.protocol import TaskSpec, Tick
 from vfa_jax.errors import ConfigError
 from vfa_jax.features import Table
-from vfa_jax.fields import Matrix, PyTree, derived, is_concrete
+from vfa_jax.fields import Matrix, PyTree, as_array, derived, is_concrete
 from vfa_jax.policies import checked_probabilities, sample
 
 
-class Prediction(ValueAgent):
-    """Learns v̂ for `target_policy` while following `behavior_policy`.
-
-    A policy is a probability for each action, or one such row for each state.
-    """
+class FixedBehavior(ValueAgent):
+    """Follows `behavior_policy`: a probability for each action, or one such row for each state."""
 
     behavior_policy: tuple[float, ...] | Matrix | None = None
-    target_policy: tuple[float, ...] | Matrix | None = None
     states: Table | None = derived()
 
-    setup_keys: ClassVar[tuple[str, ...]] = (
-        *ValueAgent.setup_keys,
-        "behavior_policy",
-        "target_policy",
-    )
+    setup_keys: ClassVar[tuple[str, ...]] = (*ValueAgent.setup_keys, "behavior_policy")
 
     def choose(
         self, weights: PyTree, observation: PyTree, encoded: Any, tick: Tick
     ) -> tuple[Choice, jax.Array]:
-        behavior, target = self.probabilities(observation)
-        action = sample(behavior, tick.uniform)
-        choice = Choice(action, encoded, target[action] / behavior[action], jnp.bool(True))
-        return choice, self.v.value(weights, encoded)
+        action = sample(self.in_state(self.behavior_policy, 1, observation), tick.uniform)
+        return Choice(action, encoded, jnp.ones(()), jnp.bool(True)), jnp.zeros(())
 
-    def probabilities(self, observation: PyTree) -> tuple[jax.Array, jax.Array]:
-        """b(·|s) and π(·|s)."""
-        behavior, target = (
-            policy[self.states.index(observation)] if self.states and policy.ndim == 2 else policy
-            for policy in map(jnp.asarray, (self.behavior_policy, self.target_policy))
-        )
-        return behavior, target
+    def in_state(self, table: Any, rank: int, observation: PyTree) -> jax.Array:
+        """This state's entry of a table. A table with only `rank` axes holds for all states."""
+        table = jnp.asarray(table, float)
+        return table[self.states.index(observation)] if self.states and table.ndim > rank else table
+
+    def count_states(self, key: str) -> int:
+        """How many rows a table by state has."""
+        if self.states is None:
+            raise ConfigError(f"{key}: an entry for each state needs a task with numbered states")
+        return self.states.size
 
     def bind(self, task: TaskSpec) -> Self:
-        bound = super().bind(task)
-        if bound.v.features.takes_action:
+        states = None if task.space.whole_numbers is None else Table().bind(task.space)
+        bound = super().bind(task).replace(states=states)
+        return bound.replace(behavior_policy=bound._policy("behavior_policy", task))
+
+    def _policy(self, name: str, task: TaskSpec) -> Any:
+        key, uniform = f"agent.{name}", np.full(task.actions, 1 / task.actions)
+        policy = as_array(first_given(getattr(self, name), getattr(task, name), uniform))
+        rows = (self.count_states(key),) if policy.ndim == 2 else ()
+        if policy.shape != (*rows, task.actions):
+            raise ConfigError(
+                f"{key}: has shape {policy.shape}, but the task has {task.actions} actions"
+                + (f" and {rows[0]} states" if rows else "")
+            )
+        return checked_probabilities(policy, key) if is_concrete(policy) else policy
+
+
+class Prediction(FixedBehavior):
+    """Learns v̂ for `target_policy`, correcting each decision by the ratio ρ = π/b."""
+
+    target_policy: tuple[float, ...] | Matrix | None = None
+
+    setup_keys: ClassVar[tuple[str, ...]] = (*FixedBehavior.setup_keys, "target_policy")
+
+    def choose(
+        self, weights: PyTree, observation: PyTree, encoded: Any, tick: Tick
+    ) -> tuple[Choice, jax.Array]:
+        choice, _ = super().choose(weights, observation, encoded, tick)
+        behavior, target = (
+            self.in_state(policy, 1, observation)[choice.action]
+            for policy in (self.behavior_policy, self.target_policy)
+        )
+        return choice._replace(ratio=target / behavior), self.v.value(weights, encoded)
+
+    def bind(self, task: TaskSpec) -> Self:
+        bound: Any = super().bind(task)
+        if bound.features and bound.features.takes_action:
             raise ConfigError(
                 "features.name: a prediction agent learns v(s), so the function must take the "
                 "observation alone"
             )
-        behavior = _policy(self.behavior_policy, task.behavior_policy, task, "behavior_policy")
-        target = _policy(self.target_policy, task.target_policy, task, "target_policy")
+        behavior, target = bound.behavior_policy, bound._policy("target_policy", task)
         if is_concrete(behavior, target) and np.any(uncovered := (target > 0) & (behavior == 0)):
             *state, action = np.argwhere(uncovered)[0]
             raise ConfigError(
                 f"agent.behavior_policy: never takes action {action}"
                 f"{f' in state {state[0]}' if state else ''}, which the target policy needs"
             )
-        by_state = max(behavior.ndim, target.ndim) == 2
-        states = Table().bind(task.space) if by_state else None
-        return bound.replace(behavior_policy=behavior, target_policy=target, states=states)
-
-
-def _policy(given: Any, own: Any, task: TaskSpec, name: str) -> Any:
-    key = f"agent.{name}"
-    policy = as_array(first_given(given, own, np.full(task.actions, 1 / task.actions)))
-    if policy.ndim == 2 and task.space.whole_numbers is None:
-        raise ConfigError(f"{key}: a row for each state needs a task with numbered states")
-    rows = (Table().bind(task.space).size,) if policy.ndim == 2 else ()
-    if policy.shape != (*rows, task.actions):
-        raise ConfigError(
-            f"{key}: has shape {policy.shape}, but the task has {task.actions} actions"
-            + (f" and {rows[0]} states" if rows else "")
-        )
-    return checked_probabilities(policy, key) if is_concrete(policy) else policy
+        return bound.replace(target_policy=target)

@@ -7,7 +7,7 @@ import numpy as np
 from flax import struct
 
 from vfa_jax.features import Features, Space
-from vfa_jax.fields import PyTree, static
+from vfa_jax.fields import MAX_COUNT, PyTree, static
 
 
 class TaskSpec(struct.PyTreeNode):
@@ -15,16 +15,22 @@ class TaskSpec(struct.PyTreeNode):
 
     space: Space
     actions: int = static(1)
-    continuing: bool = static(False)
-    """Whether episodes never finish, neither by termination nor by a time limit."""
+    time_limit: int = static(MAX_COUNT)
     terminates: bool = static(True)
     """False if the task is known to have no terminal state."""
-    longest_episode: int = static(0)
-    """How many steps an agent that stores episodes must make room for."""
+    room: int = static(0)
+    """How many steps an agent that stores experience must make room for."""
     discount: float | None = static(None)
     features: Features | None = None
     behavior_policy: np.ndarray | None = None
     target_policy: np.ndarray | None = None
+    initial_weights: np.ndarray | None = None
+    """For the task's own features."""
+
+    @property
+    def continuing(self) -> bool:
+        """Whether episodes never finish, neither by termination nor by a time limit."""
+        return not self.terminates and self.time_limit == MAX_COUNT
 
 
 class Outcome(NamedTuple):
@@ -57,6 +63,14 @@ class Agent(struct.PyTreeNode):
     stores_episodes: ClassVar[bool] = False
     """Whether `finish` works through the whole episode. Such runs are launched differently."""
 
+    stores_run: ClassVar[bool] = False
+    """Whether the room that it needs is for every step of the run, and not for one episode."""
+
+    judged_greedily: ClassVar[bool] = False
+    """Whether its curves are those of its greedy policy, and not of the steps that it takes."""
+
+    default_probes: ClassVar[tuple[str, ...]] = ()
+
     side_by_side: ClassVar[bool] = False
     """Whether actions do not depend on the numbers outside `setup_keys`, and these may be vectors,
     with one learner for each entry along a last axis of the weights. It is not inherited."""
@@ -87,6 +101,23 @@ class Agent(struct.PyTreeNode):
         """The state after any work left at the end of an episode."""
         return state
 
+    @property
+    def period(self) -> int | None:
+        """If the agent has matrix work: the steps between calls of `digest`."""
+        return None
+
+    def digest(self, state: Any, tick: Tick) -> Any:
+        """The state after the work that is done once in a `period`."""
+        return state
+
+    def solve(self, state: Any) -> Any:
+        """The state with weights that are up to date. It must not change what is learned later."""
+        return state
+
+    def action_values(self, weights: PyTree, observation: PyTree) -> jax.Array | None:
+        """What a greedy policy chooses by, if the agent has one."""
+        return None
+
     def weights(self, state: Any) -> PyTree:
         """The learned parameters."""
         return state.weights
@@ -102,6 +133,11 @@ class Agent(struct.PyTreeNode):
     def shortcut(self) -> tuple[jax.Array, Self] | None:
         """A condition on the agent's numbers, and an equal but cheaper agent for where it holds."""
         return None
+
+    @property
+    def shares_trajectories(self) -> bool:
+        """`side_by_side`, for these very settings."""
+        return self.side_by_side
 
     @property
     def lanes(self) -> tuple[int, ...]:

@@ -11,7 +11,6 @@ from vfa_jax.agents.traced import Step, Traced, TraceMethod
 from vfa_jax.errors import ConfigError
 from vfa_jax.fields import static
 from vfa_jax.policies import epsilon_greedy_probabilities, is_greedy
-from vfa_jax.updates.semi_gradient import td_lambda_step
 from vfa_jax.updates.traces import TRACES
 
 
@@ -21,19 +20,7 @@ class BackwardView(TraceMethod):
     trace: Literal["accumulating", "replacing"] = static("accumulating")
 
     def traced_step(self, learned: Traced, step: Step) -> Traced:
-        choice = step.transition.choice
-        weights, trace = td_lambda_step(
-            self.v,
-            learned.weights,
-            learned.trace,
-            choice.x,
-            step.target,
-            step.alpha,
-            decay=step.decay,
-            ratio=choice.ratio,
-            update_trace=TRACES[self.trace],
-        )
-        return Traced(weights, trace, learned.extra)
+        return self.td_step(learned, step, update_trace=TRACES[self.trace])
 
     def bind(self, task: TaskSpec) -> Self:
         bound = super().bind(task)

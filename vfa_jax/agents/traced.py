@@ -12,7 +12,7 @@ from vfa_jax.agents.base import AgentState, Choice, Transition, ValueAgent
 from vfa_jax.agents.protocol import Outcome, TaskSpec, Tick
 from vfa_jax.deferred import DeferredTrace, DeferredWeights
 from vfa_jax.fields import Fraction, Number, PyTree, is_concrete, is_known_zero
-from vfa_jax.updates.semi_gradient import semi_gradient_step
+from vfa_jax.updates.semi_gradient import semi_gradient_step, td_lambda_step
 from vfa_jax.updates.targets import one_step_target
 from vfa_jax.vectors import Sparse
 
@@ -58,13 +58,29 @@ class TraceMethod(ValueAgent):
         """Anything else to remember."""
         return None
 
+    def td_step(self, learned: Traced, step: Step, **options: Any) -> Traced:
+        """The TD(λ) update, on which most methods build."""
+        choice = step.transition.choice
+        weights, trace = td_lambda_step(
+            self.v,
+            learned.weights,
+            learned.trace,
+            choice.x,
+            step.target,
+            step.alpha,
+            decay=step.decay,
+            ratio=choice.ratio,
+            **options,
+        )
+        return Traced(weights, trace, learned.extra)
+
     def init(self, key: jax.Array, task: TaskSpec) -> AgentState:
         weights, _, choice = super().init(key, task)
         trace, extra = None, self.init_extra(weights)
         if self._should_defer(choice):
             weights = DeferredWeights.of(weights, self.lanes)
         else:
-            trace = jax.tree.map(jnp.zeros_like, weights)
+            trace = jax.tree.map(jnp.zeros_like, self.v.parameters(weights))
         return AgentState(weights, (trace, extra), choice)
 
     def step(self, state: AgentState, outcome: Outcome, tick: Tick) -> tuple[Any, jax.Array]:
@@ -95,11 +111,12 @@ class TraceMethod(ValueAgent):
 
     def weights(self, state: AgentState) -> PyTree:
         is_deferred = isinstance(state.weights, DeferredWeights)
-        return state.weights.dense() if is_deferred else state.weights
+        return state.weights.dense() if is_deferred else super().weights(state)
 
     def watched(self, state: AgentState) -> PyTree:
         store = state.weights
-        return (store.weights, store.earned) if isinstance(store, DeferredWeights) else store
+        is_deferred = isinstance(store, DeferredWeights)
+        return (store.weights, store.earned) if is_deferred else self.weights(state)
 
     def shortcut(self) -> tuple[jax.Array, Self] | None:
         if is_concrete(self.trace_decay):
@@ -109,4 +126,5 @@ class TraceMethod(ValueAgent):
 
     def _should_defer(self, choice: Choice) -> bool:
         plain = isinstance(choice.x, Sparse) and self.v.features.step_scale is None
+        plain = plain and self.optimizer.is_sgd
         return self.defers and plain and math.prod(self.v.shape) >= deferred.WORTHWHILE

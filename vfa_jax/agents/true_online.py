@@ -1,16 +1,25 @@
 """True online TD(λ) and Sarsa(λ): the online λ-return algorithm at the cost of a trace."""
 
+from typing import Self
+
 import jax.numpy as jnp
 
 from vfa_jax.agents.control import Control
 from vfa_jax.agents.prediction import Prediction
+from vfa_jax.agents.protocol import TaskSpec
 from vfa_jax.agents.traced import Step, Traced, TraceMethod
+from vfa_jax.errors import ConfigError
 from vfa_jax.fields import PyTree
 from vfa_jax.updates.semi_gradient import true_online_step
 
 
 class TrueOnline(TraceMethod):
     """Remembers a Dutch trace, and the next value as it was before the update."""
+
+    def bind(self, task: TaskSpec) -> Self:
+        if not self.optimizer.is_sgd:
+            raise ConfigError("agent.optimizer: true online methods are derived for plain SGD only")
+        return super().bind(task)
 
     def init_extra(self, weights: PyTree) -> PyTree:
         return jnp.zeros(self.lanes)

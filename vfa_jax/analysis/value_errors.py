@@ -25,11 +25,11 @@ class ValueErrors(struct.PyTreeNode):
         bound: Any = agent.bind(task.spec)
         model = task.model()
         values = Chain.of(model, bound.target_policy).values(float(bound.discount))
-        shares = Chain.of(model, bound.behavior_policy).distribution(task.spec.longest_episode)
+        shares = Chain.of(model, bound.behavior_policy).distribution(task.spec.time_limit)
         return cls(model.observations, values, shares)
 
     def __call__(self, agent: Prediction, state: Any) -> dict[str, jax.Array]:
-        v, weights = agent.v, agent.weights(state)
+        v, weights = agent.value_function, agent.weights(state)
         values = jax.vmap(lambda s: v.value(weights, v.input(s)))(self.observations)
         errors = values - _beside(self.true_values, values)
         return {

@@ -11,7 +11,10 @@ from annotated_types import Ge, Le
 
 from vfa_jax.envs import quirks
 from vfa_jax.envs.access_control import AccessControl
+from vfa_jax.envs.chains import Baird, BoyanChain, ChainWalk, TwoState
+from vfa_jax.envs.finite_mdp import FiniteMDP
 from vfa_jax.envs.inspection import TIME_LIMIT, Constants, fields_of, with_fields
+from vfa_jax.envs.inverted_pendulum import InvertedPendulum
 from vfa_jax.envs.random_walk import RandomWalk
 from vfa_jax.envs.task import Task
 from vfa_jax.errors import ConfigError
@@ -20,7 +23,13 @@ from vfa_jax.validation import REQUIRED, Key, checked, describe, keys_of, resolv
 
 TASKS: dict[str, Callable[..., Any]] = {
     "random_walk": RandomWalk,
+    "boyan_chain": BoyanChain,
+    "baird": Baird,
+    "two_state": TwoState,
+    "chain_walk": ChainWalk,
     "access_control": AccessControl,
+    "inverted_pendulum": InvertedPendulum,
+    "finite_mdp": FiniteMDP,
 }
 
 _Int32 = Annotated[int, Ge(-MAX_COUNT), Le(MAX_COUNT)]
@@ -59,7 +68,7 @@ def build_task(name: Any, given: Mapping[str, Any]) -> NamedTask:
     spelled, factory = resolve(name, all_tasks(), "env.name", "task")
     env, keys = _construct(factory, given), task_keys(name, given)
     given = with_known_keys(given, keys, "env.params.")
-    defaults = fields_of(env.default_params)
+    defaults = _settable(env.default_params)
     changes = {
         key: _as_parameter(value, keys[key], f"env.params.{key}")
         for key, value in given.items()
@@ -123,10 +132,16 @@ def _once(factory: Any, arguments: Constants) -> Any:
     return env
 
 
+def _settable(params: Any) -> dict[str, Any]:
+    return {
+        name: value for name, value in fields_of(params).items() if name in keys_of(type(params))
+    }
+
+
 def _parameter_keys(params: Any) -> dict[str, Key]:
     keys = {}
-    for name, default in fields_of(params).items():
-        kind = keys_of(type(params)).get(name, Key(Any, None)).kind
+    for name, default in _settable(params).items():
+        kind = keys_of(type(params))[name].kind
         if name == TIME_LIMIT:
             kind = Count
         elif kind in (Any, jax.Array, int) and type(default) in (bool, int, float):

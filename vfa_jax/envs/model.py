@@ -17,3 +17,5 @@ class Model(NamedTuple):
     """The distribution of an episode's first state, (S,)."""
     observations: np.ndarray
     """What is observed in each state, (S, ...)."""
+    terminal: np.ndarray | None = None
+    """Which states are terminal, if any have a number. Value errors leave them out."""

@@ -39,17 +39,17 @@ class Task(struct.PyTreeNode):
         spec = TaskSpec(
             space,
             actions,
-            continuing=not terminates and limit == MAX_COUNT,
             terminates=terminates,
-            longest_episode=limit,
+            time_limit=limit,
             discount=getattr(env, "default_discount", None),
             features=getattr(env, "default_features", Table() if numbered else None),
             behavior_policy=getattr(env, "behavior_policy", None),
             target_policy=getattr(env, "target_policy", None),
+            initial_weights=getattr(env, "initial_weights", None),
         )
         constants = Constants({name: fields_of(params)[name] for name in findings.untraceable})
         traced = with_fields(params, dict.fromkeys(findings.untraceable))
-        return cls(traced, spec, findings.stepper, constants)
+        return cls(traced, spec, Stepper(env, findings.stepper.key_kind), constants)
 
     @property
     def env(self) -> Any:

@@ -2,6 +2,7 @@
 
 from vfa_jax.features.base import BoundedFeatures, Features, Space
 from vfa_jax.features.bases import RBF, Fourier, Polynomial
+from vfa_jax.features.by_state import Dependent, Inverted, Rows
 from vfa_jax.features.direct import Identity, from_function
 from vfa_jax.features.table import Aggregation, Table
 from vfa_jax.features.tile_coding import TileCoding
@@ -14,6 +15,9 @@ FEATURES: dict[str, type[Features]] = {
     "fourier": Fourier,
     "polynomial": Polynomial,
     "rbf": RBF,
+    "rows": Rows,
+    "inverted": Inverted,
+    "dependent": Dependent,
 }
 
 __all__ = [
@@ -21,10 +25,13 @@ __all__ = [
     "RBF",
     "Aggregation",
     "BoundedFeatures",
+    "Dependent",
     "Features",
     "Fourier",
     "Identity",
+    "Inverted",
     "Polynomial",
+    "Rows",
     "Space",
     "Table",
     "TileCoding",

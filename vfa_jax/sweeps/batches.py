@@ -44,19 +44,18 @@ class Batch:
             self.structure, self.shared, jax.tree.map(lambda rows: rows[0], self.columns)
         )
 
-    def with_room(self, longest_episode: int) -> "Batch":
-        """This batch with room for longer episodes."""
-        structure = jax.tree.structure(_with_room(self.example(), room_for(longest_episode)))
+    def with_room(self, steps: int) -> "Batch":
+        """This batch with room to store this many steps."""
+        structure = jax.tree.structure(_with_room(self.example(), room_for(steps)))
         return dataclasses.replace(self, structure=structure)
 
 
 def make_batches(plan: Plan) -> list[Batch]:
     """The plan's cases, merged wherever structure and arrays agree."""
-    limit = max(case.loop.task.spec.longest_episode for case in plan.cases)
-    room = room_for(limit if limit <= _LARGEST_FIRST_ROOM else 4 * SMALLEST_ROOM)
+    limit = max(case.loop.task.spec.time_limit for case in plan.cases)
     groups: dict[Any, list[Batch]] = {}
     for case in plan.cases:
-        batch = _batch(case, plan.grid.cells(case)[:, 0], room)
+        batch = _batch(case, plan.grid.cells(case)[:, 0], _first_room(case.loop, limit))
         arrays = [x if x is None else (x.shape, x.dtype, x.tobytes()) for x in batch.shared]
         dtypes = [x if x is None else x.dtype for x in batch.columns]
         groups.setdefault((batch.structure, batch.cells.shape[1], *arrays, *dtypes), []).append(
@@ -66,15 +65,24 @@ def make_batches(plan: Plan) -> list[Batch]:
 
 
 def room_for(steps: int) -> int:
-    """Room for an episode, from a short ladder of sizes so that few are ever compiled."""
+    """Room for these steps, from a short ladder of sizes so that few are ever compiled."""
     room = SMALLEST_ROOM
     while room < steps:
-        room *= 4
+        room *= 4 if room < 2**16 else 2
     return room
 
 
+def _first_room(loop: Loop, time_limit: int) -> int:
+    if loop.agent.stores_run:
+        counts_steps = loop.budget.unit == "step"
+        return room_for(int(loop.budget.ends[-1]) if counts_steps else _LARGEST_FIRST_ROOM)
+    return room_for(time_limit if time_limit <= _LARGEST_FIRST_ROOM else 4 * SMALLEST_ROOM)
+
+
 def _with_room(loop: Loop, room: int) -> Loop:
-    spec = loop.task.spec.replace(longest_episode=room if loop.agent.stores_episodes else 0)
+    """The time limit is a leaf of the parameters too, and only there may it differ in a batch."""
+    stores = loop.agent.stores_episodes or loop.agent.stores_run
+    spec = loop.task.spec.replace(room=room * stores, time_limit=0)
     return loop.replace(task=loop.task.replace(spec=spec))
 
 
@@ -91,8 +99,9 @@ def _batch(case: Case, cells: np.ndarray, room: int) -> Batch:
     columns = []
     for path, leaf in zip(_leaf_paths(loop), leaves, strict=True):
         laned = lanes > 1 and path[0] == "agent" and path[1] not in loop.agent.setup_keys
-        column = None if leaf.ndim else np.broadcast_to(swept.get(path, leaf), (rows, lanes))
+        column = None if leaf.ndim else np.broadcast_to(swept.pop(path, leaf), (rows, lanes))
         columns.append(column if column is None or laned else column[:, 0])
+    assert not swept, f"no leaf for {swept}"
     shared = [leaf if leaf.ndim else None for leaf in leaves]
     padded = np.pad(cells, (0, rows * lanes - case.size), constant_values=-1)
     return Batch(structure, shared, columns, padded.reshape(rows, lanes))
@@ -101,7 +110,7 @@ def _batch(case: Case, cells: np.ndarray, room: int) -> Batch:
 def _count_lanes(case: Case) -> int:
     """How many settings to put side by side. Few sizes are used, so that few are compiled."""
     agent: Any = case.loop.agent
-    if not agent.side_by_side or case.size == 1:
+    if not agent.shares_trajectories or case.size == 1:
         return 1
     fitting = _LANE_WEIGHTS // agent.v.features.size
     if fitting >= _MOST_LANES and case.size > _MOST_LANES // 2:

@@ -13,7 +13,8 @@ from vfa_jax.analysis.value_errors import ValueErrors
 from vfa_jax.envs.catalog import NamedTask, build_task
 from vfa_jax.sweeps import components, paths
 from vfa_jax.sweeps.config import Arm
-from vfa_jax.training.loop import Budget, Loop
+from vfa_jax.training.loop import Loop
+from vfa_jax.training.run import Budget
 from vfa_jax.training.train import check_budget
 from vfa_jax.validation import keys_of, with_known_keys
 
@@ -149,7 +150,7 @@ def _build(
     check_budget(budget, task)
     agent = components.build_agent(sections).bind(task.spec)
     exact = task.has_model and isinstance(agent, Prediction)
-    loop = Loop(agent, task, budget, ValueErrors.of(agent, task) if exact else None, ())  # type: ignore[arg-type]
+    loop = Loop(agent, task, budget, ValueErrors.of(agent, task) if exact else None, None, ())  # type: ignore[arg-type]
     used = components.values_used(agent)
     features = {"features": own} if (own := used.pop("features", None)) else {}
     values = {"env": {"name": name, "params": params}, **features, "agent": used}

@@ -10,6 +10,7 @@ from vfa_jax.envs.catalog import task_keys
 from vfa_jax.errors import ConfigError
 from vfa_jax.features import FEATURES, Features, from_function
 from vfa_jax.features.direct import StateFunction
+from vfa_jax.optimizers import Optimizer, optimizer
 from vfa_jax.schedules import SCHEDULES, Schedule
 from vfa_jax.validation import (
     REQUIRED,
@@ -83,12 +84,15 @@ def _checked_keys(section: Mapping[str, Any], keys: dict[str, Key], title: str) 
     return {
         key: checked_value(value, keys[key].kind, f"{title}.{key}")
         for key, value in given.items()
-        if key != "name"
+        if key != "name" and not (keys[key].same_as and value == keys[key].same_as)
     }
 
 
 def checked_value(value: Any, kind: Any, key: str) -> Any:
     """One key's value. A mapping is a schedule, whose ends must lie in the key's own range."""
+    if kind is Optimizer and not isinstance(value, Optimizer):
+        options = dict(value) if isinstance(value, Mapping) else {"name": value}
+        return optimizer(options.pop("name", None) or "sgd", **options)
     if not (isinstance(value, Mapping) and Schedule in alternatives(kind)):
         return checked(value, kind, key)
     _, cls = resolve(value.get("name", "linear"), SCHEDULES, f"{key}.name", "schedule")
@@ -102,12 +106,14 @@ def checked_value(value: Any, kind: Any, key: str) -> Any:
 
 def values_used(component: Any) -> dict[str, Any]:
     """An agent, features or a schedule as the section that would build it again."""
+    if isinstance(component, Optimizer):
+        return component.section()
     if isinstance(component, StateFunction):
         return {"name": name_of(component.function)}
     names = {cls: name for name, cls in (AGENTS | FEATURES | SCHEDULES).items()}
     used = {"name": names.get(type(component)) or name_of(component)}
-    for key in keys_of(type(component)):
-        value = getattr(component, key)
+    for key, about in keys_of(type(component)).items():
+        value = about.same_as if getattr(component, key) is None else getattr(component, key)
         if dataclasses.is_dataclass(value):
             value = values_used(value)
         used[key] = value.tolist() if hasattr(value, "tolist") else value

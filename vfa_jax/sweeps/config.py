@@ -11,15 +11,26 @@ from vfa_jax.errors import ConfigError, match_name
 from vfa_jax.sweeps import paths
 from vfa_jax.sweeps.axes import Axes, parse_axes
 from vfa_jax.sweeps.reading import parse_yaml
-from vfa_jax.training.loop import STALL_AFTER, Budget
+from vfa_jax.training.evaluation import Evaluation
+from vfa_jax.training.run import STALL_AFTER, Budget
 from vfa_jax.training.train import make_budget
-from vfa_jax.validation import checked, with_known_keys
+from vfa_jax.validation import checked, keys_of, with_known_keys
 
 MAX_RUNS = 10_000_000
 
 _KEYS = (
     *paths.SECTIONS,
-    *("agents", "steps", "episodes", "seeds", "points", "record", "stall_after", "sweep"),
+    *(
+        "agents",
+        "steps",
+        "episodes",
+        "seeds",
+        "points",
+        "record",
+        "evaluation",
+        "stall_after",
+        "sweep",
+    ),
 )
 _Seeds: Any = Annotated[int, Ge(1), Le(MAX_RUNS)] | tuple[Annotated[int, Ge(0), Le(2**32 - 1)], ...]
 
@@ -41,6 +52,7 @@ class Config:
     budget: Budget
     seeds: np.ndarray
     record: tuple[str, ...]
+    evaluation: Evaluation
 
 
 def parse_config(given: Mapping[str, Any], overrides: Sequence[str] = ()) -> Config:
@@ -63,6 +75,7 @@ def parse_config(given: Mapping[str, Any], overrides: Sequence[str] = ()) -> Con
         ),
         _seeds(top.get("seeds", 1)),
         _record(top.get("record")),
+        _evaluation(top.get("evaluation") or {}),
     )
 
 
@@ -97,6 +110,8 @@ def _override(top: dict[str, Any], arms: list[Arm], text: str) -> tuple[dict[str
         return top, [dataclasses.replace(a, axes=a.axes | axes if rest else axes) for a in arms]
     if first in paths.SECTIONS:
         return top, [_pinned(arm, {key: value}) for arm in arms]
+    if first == "evaluation" and rest:
+        return top | {first: {**(top.get(first) or {}), rest: value}}, arms
     if rest or first == "agents":
         raise ConfigError(f"{key}: cannot be set this way; agent.KEY=VALUE changes every agent")
     budgets = ("steps", "episodes") if first in ("steps", "episodes") else ()
@@ -121,6 +136,14 @@ def _seeds(given: Any) -> np.ndarray:
     if counts.max() > 1:
         raise ConfigError(f"seeds: has {values[counts.argmax()]} twice")
     return seeds
+
+
+def _evaluation(given: Any) -> Evaluation:
+    if not isinstance(given, Mapping):
+        raise ConfigError("evaluation: must be a mapping, as in {episodes: 10, steps: 1000}")
+    keys = keys_of(Evaluation)
+    known = with_known_keys(given, keys, "evaluation.")
+    return Evaluation(**{k: checked(v, keys[k].kind, f"evaluation.{k}") for k, v in known.items()})
 
 
 def _record(given: Any) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from vfa_jax.sweeps.batches import Batch
 from vfa_jax.sweeps.config import Config
 from vfa_jax.sweeps.programs import Chunk, Program, Report, Signature, program_for
 from vfa_jax.sweeps.results import Results, check_state_fits
-from vfa_jax.training.loop import Run
+from vfa_jax.training.run import Run
 
 _LAUNCH_SECONDS = 0.25
 _LATER: Any = None  # results are fetched from the device only when a chunk has ended
@@ -32,7 +32,7 @@ class _Job:
         self.steps_per_run = steps_per_run
         self.steps_per_launch = 256.0
         self.overflowed: list[np.ndarray] = []
-        self.longest_episode = 0
+        self.room_needed = 0
         self.lock = threading.Lock()
 
     def take(self, program: Program, workers: int) -> np.ndarray:
@@ -64,13 +64,13 @@ class Execution:
         self._stopped = threading.Event()
 
     def run(self, batches: list[Batch]) -> None:
-        """Fills in the results. Runs whose episodes outgrow their room are repeated with more."""
+        """Fills in the results. Runs that outgrow their room are repeated with more."""
         seeds = len(self._config.seeds)
         jobs = [self._job(batch, np.arange(len(batch.cells) * seeds)) for batch in batches]
         while jobs:
             self._run_jobs(jobs)
             jobs = [
-                self._job(job.batch.with_room(job.longest_episode), np.concatenate(job.overflowed))
+                self._job(job.batch.with_room(job.room_needed), np.concatenate(job.overflowed))
                 for job in jobs
                 if job.overflowed
             ]
@@ -143,7 +143,7 @@ class Execution:
             self._on_progress(-(cells[again] >= 0).sum(), 0)
             with job.lock:
                 job.overflowed.append(units[again])
-                job.longest_episode = max(job.longest_episode, int(report.longest_episode.max()))
+                job.room_needed = max(job.room_needed, int(report.room_needed.max()))
 
 
 def _fetch(report: Report, count: int) -> Report:

@@ -30,11 +30,14 @@ class Grid:
         for path in dict.fromkeys(path for arm in arms for path in arm.axes):
             swept = [value for arm in arms for value in arm.axes.get(path, ())]
             fixed = [paths.lookup(case.values, path) for case in cases if path not in case.arm.axes]
-            values = [label(value) for value in swept + fixed if value is not paths.MISSING]
+            values = [
+                *map(label, swept),
+                *(_fixed(x, swept) for x in fixed if x is not paths.MISSING),
+            ]
             axes[path] = list(dict.fromkeys(values))
             own = [list(map(label, arm.axes.get(path, ()))) for arm in arms]
             if axes[path] not in own and _are_numbers(axes[path]):
-                axes[path].sort()
+                axes[path].sort(key=lambda value: (math.isnan(value), value))
         return cls(axes)
 
     @property
@@ -57,10 +60,14 @@ class Grid:
                 continue
             if path in case.choices:
                 value = case.arm.axes[path][case.choices[path]]
+            elif path in case.arm.axes:
+                value = paths.MISSING
             else:
                 value = case.arm.label if path == LABELS else paths.lookup(case.values, path)
             copies.append(
-                [*offsets.values()] if value is paths.MISSING else [offsets[label(value)]]
+                [*offsets.values()]
+                if value is paths.MISSING
+                else [offsets.get(label(value), offsets.get(math.nan, 0))]
             )
         for path in case.numbers:
             own.append([self._offsets[path][value] for value in case.arm.axes[path]])
@@ -83,6 +90,11 @@ class Grid:
         """The values as typed: numbers if they all are, and otherwise text."""
         values = self.axes[path]
         return np.array(values if _are_numbers(values) else [str(value) for value in values])
+
+
+def _fixed(value: Any, swept: list[Any]) -> Any:
+    """An agent's one value of a key that others sweep. NaN stands for one that is no number."""
+    return math.nan if _are_numbers(swept) and not _are_numbers([value]) else label(value)
 
 
 def _name_parts(path: paths.Path) -> paths.Path:

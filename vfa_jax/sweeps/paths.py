@@ -43,7 +43,7 @@ def assign(tree: Any, path: Path, value: Any) -> Any:
     """A copy with the value at a path."""
     if not path:
         return value
-    branch = tree if isinstance(tree, Mapping) else {}
+    branch = tree if isinstance(tree, Mapping) else {"name": tree} if isinstance(tree, str) else {}
     return {**branch, path[0]: assign(branch.get(path[0]), path[1:], value)}
 
 

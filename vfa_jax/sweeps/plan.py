@@ -7,11 +7,12 @@ from typing import Any
 import jax
 
 from vfa_jax.errors import ConfigError, match_name
-from vfa_jax.sweeps.cases import Case, expand
+from vfa_jax.sweeps.cases import Case, as_input, expand
 from vfa_jax.sweeps.config import MAX_RUNS, Arm, Config
 from vfa_jax.sweeps.grid import Grid
-from vfa_jax.training.loop import Loop
+from vfa_jax.training.loop import GREEDY_METRICS, Loop
 from vfa_jax.training.meter import METRICS
+from vfa_jax.training.train import recording
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +35,7 @@ def make_plan(config: Config) -> Plan:
     if (runs := settings * len(config.seeds)) > MAX_RUNS:
         raise ConfigError(f"sweep, seeds: these make {runs:,} runs, and the limit is {MAX_RUNS:,}")
     cases = [case for arm in config.arms for case in _cases(arm, config)]
-    _add_probes(cases, config.record)
+    _add_records(cases, config)
     return Plan(config, cases, Grid.of(cases))
 
 
@@ -47,25 +48,30 @@ def _cases(arm: Arm, config: Config) -> list[Case]:
         raise ConfigError(f"agents.{arm.label}: {error}") from error.__cause__
 
 
-def _add_probes(cases: list[Case], record: tuple[str, ...]) -> None:
+def _add_records(cases: list[Case], config: Config) -> None:
     """Has each case record those of the extras that it offers."""
-    if set(record) <= {"weights"}:
-        return
+    wanted = [name for name in config.record if name != "weights"]
     offers: dict[Any, tuple[list[str], list[str]]] = {}
     for case in cases:
-        if (structure := jax.tree.structure(case.loop.agent)) not in offers:
-            offers[structure] = _offers(case.loop)
-        probes = tuple(name for name in offers[structure][0] if name.lower() in record)
-        case.loop = case.loop.replace(probes=probes)
+        structure = jax.tree.structure((case.loop.agent, case.loop.measure))
+        if structure not in offers:
+            offers[structure] = _offers(case.loop) if wanted else ([], [])
+        own = tuple(name for name in offers[structure][0] if name.lower() in wanted)
+        loop = recording(case.loop, own, config.evaluation)
+        case.loop = loop.replace(evaluation=jax.tree.map(as_input, loop.evaluation))
     offered = {name: None for kinds in offers.values() for names in kinds for name in names}
-    for name in record:
+    for name in wanted:
         match_name(name, ["weights", *offered, *METRICS], "record", "name")
 
 
 def _offers(loop: Loop) -> tuple[list[str], list[str]]:
-    def probes_and_measures() -> tuple[Any, Any]:
-        state = loop.agent.init(jax.random.key(0), loop.task.spec.replace(longest_episode=1))
-        return loop.agent.probes(state), loop.measure(loop.agent, state) if loop.measure else {}
+    """What a loop can record on request, and what else it always does."""
 
-    probes, measures = jax.eval_shape(probes_and_measures)
-    return list(probes), list(measures)
+    def shapes(observation: Any) -> tuple[Any, ...]:
+        agent, spec = loop.agent, loop.task.spec.replace(room=1)
+        state = agent.init(jax.random.key(0), spec)
+        measures = loop.measure(agent, state) if loop.measure else {}
+        return agent.probes(state), agent.action_values(agent.weights(state), observation), measures
+
+    probes, action_values, measures = jax.eval_shape(shapes, loop.task.spec.space.example)
+    return [*probes, *(() if action_values is None else GREEDY_METRICS)], list(measures)

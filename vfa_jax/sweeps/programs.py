@@ -21,7 +21,7 @@ from vfa_jax.fields import PyTree
 from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.sweeps import machine
 from vfa_jax.sweeps.batches import Batch, assemble
-from vfa_jax.training.loop import Result, Run
+from vfa_jax.training.run import Result, Run
 
 _CPU_CHUNK_BYTES = 2**21
 _MOST_IN_TURN = 1024
@@ -43,7 +43,7 @@ class Report(NamedTuple):
     running: Any
     steps: Any
     episodes: Any
-    longest_episode: Any
+    room_needed: Any
     result: Result
 
 
@@ -86,7 +86,7 @@ class Signature(NamedTuple):
             weights = ravel_pytree(weights)[0]
         result = result._replace(weights=weights, agent_state=None)
         return Report(
-            loop.is_running(run), meter.step, meter.episode, meter.longest_episode, result
+            loop.is_running(run), meter.step, meter.episode, loop.room_needed(run), result
         )
 
 
@@ -140,7 +140,13 @@ def _in_turn(signature: Signature) -> Program | None:
             run = loops.when(fresh, lambda _: signature.start(chunk.shared, row, seed), run)
             return write_row(tables, i, signature.advance(chunk.shared, row, run, steps))
 
-        return jax.lax.fori_loop(0, chunk.count, unit, (runs, blank_rows(report_shapes, width)))
+        def units(tables: tuple[Run, Report]) -> tuple[Run, Report]:
+            return jax.lax.fori_loop(0, chunk.count, unit, tables)
+
+        tables = runs, blank_rows(report_shapes, width)
+        agent = assemble(signature.structure, chunk.shared, read_row(chunk.columns, 0)).agent
+        # Matrix work needs XLA's runtime, so then only the steps between it are native.
+        return units(tables) if agent.period else native.region(units, tables)
 
     compiled = native.compile_native(launch, *_argument_shapes(signature, width))
     return compiled and Program(compiled, _blank(run_shapes, width), width, in_turn=True)

@@ -45,6 +45,10 @@ def resolved_config(plan: Plan) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         resolved = arms[None]
     else:
         resolved = {"agents": {label: own.pop("agent", {}) | own for label, own in arms.items()}}
+    if any(case.loop.evaluation for case in plan.cases):
+        steps = {int(case.loop.evaluation.steps) for case in plan.cases if case.loop.evaluation}  # type: ignore[arg-type]
+        agreed = {"steps": steps.pop()} if len(steps) == 1 else {}
+        resolved["evaluation"] = {"episodes": config.evaluation.episodes} | agreed
     is_count = np.array_equal(config.seeds, np.arange(len(config.seeds)))
     resolved |= {
         f"{budget.unit}s": int(budget.ends[-1]),

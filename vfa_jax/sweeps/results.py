@@ -12,7 +12,7 @@ from vfa_jax.sweeps.axes import to_json
 from vfa_jax.sweeps.batches import Batch
 from vfa_jax.sweeps.plan import Plan
 from vfa_jax.sweeps.programs import Signature, unit_bytes, unit_shapes
-from vfa_jax.training.loop import Result
+from vfa_jax.training.run import Result
 
 _DESCRIPTIONS = {
     "episode_return": "mean undiscounted return of the episodes that finished in the interval",
@@ -20,6 +20,8 @@ _DESCRIPTIONS = {
     "reward_rate": "mean reward per step in the interval",
     "rmsve": "root mean squared value error, weighted by the behavior policy's distribution",
     "rmse": "root mean squared value error, unweighted",
+    "rmspbe": "root mean squared projected Bellman error",
+    "stable": "1 if iterating stopped because nothing changed any more",
     "diverged": "a weight became non-finite",
     "stalled": "the run gave up on an episode that did not end",
     "weights": "final weights",

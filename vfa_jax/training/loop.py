@@ -1,73 +1,28 @@
-"""The agent-environment loop. It is pure, and can be paused after any step and resumed."""
+"""A whole run: playing up to each point of its curves, and measuring there.
 
-import functools
-from typing import Any, Literal, NamedTuple
+It is pure, and can be paused after any step and resumed.
+"""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 
 from vfa_jax import loops
 from vfa_jax.agents.protocol import Agent
-from vfa_jax.envs.stepping import Position
 from vfa_jax.envs.task import Task
 from vfa_jax.fields import MAX_COUNT, PyTree, static
-from vfa_jax.native import is_native, once
+from vfa_jax.native import is_one_run, once
 from vfa_jax.rows import write_row
+from vfa_jax.training.evaluation import Evaluation
 from vfa_jax.training.meter import Meter
-from vfa_jax.training.streams import BLOCK, Streams
+from vfa_jax.training.play import Play
+from vfa_jax.training.run import Budget, Result, Run
+from vfa_jax.training.streams import Streams
 
-STALL_AFTER = 10_000_000
-_CHECK_EVERY = 4096  # steps of one episode between looks at whether a run is hopeless
-
-
-class Budget(struct.PyTreeNode):
-    """How long a run is, and where the points of its curves lie."""
-
-    ends: np.ndarray
-    """The end of each interval, in steps or episodes."""
-    stall_after: int = STALL_AFTER
-    """Under an episode budget, a run gives up when an episode has lasted this many steps."""
-    unit: Literal["step", "episode"] = static("step")
-
-    @classmethod
-    def of(cls, total: int, unit: Any, points: int, stall_after: int = STALL_AFTER) -> "Budget":
-        """Intervals that differ by at most one in length."""
-        points = min(points, total)
-        ends = np.arange(1, points + 1, dtype=np.int64) * total // points
-        return cls(ends.astype(np.int32), stall_after, unit)
-
-
-class Run(NamedTuple):
-    """Everything about a run in progress."""
-
-    agent_state: PyTree
-    position: Position
-    action: jax.Array
-    episode_over: jax.Array
-    streams: Streams
-    meter: Meter
-    points: jax.Array
-    sound_points: jax.Array
-    """How many points were taken while all weights were finite."""
-    curves: dict[str, jax.Array]
-    halted: jax.Array
-
-
-class Result(NamedTuple):
-    """What a run leaves. Learners that stand side by side add a last axis to each array."""
-
-    metrics: dict[str, jax.Array]
-    """One curve for each metric. They are NaN from where the run diverged or stalled."""
-    weights: PyTree
-    """The final weights; all NaN if the run diverged."""
-    diverged: jax.Array
-    stalled: jax.Array
-    """Whether the run gave up before its episode budget was spent."""
-    overflowed: jax.Array
-    """Whether an episode did not fit the agent's buffer. The run then counts as diverged."""
-    agent_state: PyTree
+GREEDY_METRICS = {"greedy_return": "episode_return", "greedy_length": "episode_length"}
+_CHECK_EVERY = 8192  # steps between looks at whether a run under an episode budget is hopeless
 
 
 class Loop(struct.PyTreeNode):
@@ -78,7 +33,9 @@ class Loop(struct.PyTreeNode):
     budget: Budget
     measure: Any = None
     """A pytree that is called with the agent and its state at each point, and returns metrics."""
-    probes: tuple[str, ...] = static(())
+    evaluation: Evaluation | None = None
+    record: tuple[str, ...] = static(())
+    """Which of the agent's probes and the greedy metrics to keep, besides its default probes."""
 
     def start(self, key: jax.Array) -> Run:
         """The run before its first step."""
@@ -90,7 +47,7 @@ class Loop(struct.PyTreeNode):
         state, action = self.agent.start(state, observation, tick)
         curves = {
             name: jnp.full((len(self.budget.ends), *point.shape), jnp.nan)
-            for name, point in jax.eval_shape(self._point, state, meter).items()
+            for name, point in jax.eval_shape(self._point, state, meter, streams).items()
         }
         no, sound_points = jnp.bool(False), jnp.zeros(self.agent.lanes, jnp.int32)
         action, points = jnp.int32(action), jnp.int32(0)
@@ -100,36 +57,47 @@ class Loop(struct.PyTreeNode):
         """Whether there is more to do."""
         return (run.points < len(self.budget.ends)) & ~run.halted
 
-    def advance(self, run: Run, steps: Any = MAX_COUNT, longest_interval: int | None = None) -> Run:
+    def advance(self, run: Run, steps: Any = MAX_COUNT, total: int | None = None) -> Run:
         """The run at its end, or after this many more steps. Pausing changes no result.
 
-        `longest_interval`, in steps, lets a whole run be differentiated in reverse.
+        Knowing a step budget's `total` while tracing lets a whole run be differentiated in reverse.
         """
         stop = run.meter.step + jnp.minimum(steps, MAX_COUNT - run.meter.step)
-        counts_steps = self.budget.unit == "step"
+        counts_steps, points = self.budget.unit == "step", len(self.budget.ends)
+        play, period = Play(self.agent, self.task), self.agent.period or MAX_COUNT
         # A batch of runs moves in step unless it must wait for episodes. One run never waits.
-        waits = is_native() or (self.agent.stores_episodes and not loops.is_differentiating())
+        waits = is_one_run() or (self.agent.stores_episodes and not loops.is_differentiating())
         in_step = counts_steps and not waits
+        stretches = points + total // period if total and in_step else None
+        longest = min(-(-total // points), period) if total else None
 
         def going(run: Run) -> jax.Array:
             return self.is_running(run) & (run.meter.step < stop)
 
-        def onward(run: Run) -> Run:
-            end = jnp.asarray(self.budget.ends)[run.points]
-            limit = end if counts_steps else self._next_check(run.meter)
-            pause = jnp.where(going(run), jnp.minimum(stop, limit), 0)
+        def stretch(run: Run) -> Run:
+            end, began = jnp.asarray(self.budget.ends)[run.points], run.meter.step
+            allowed = end - began if counts_steps else self._until_check(run.meter)
+            allowed = jnp.minimum(jnp.minimum(allowed, stop - began), period - began % period)
+            pause = jnp.where(going(run), began + allowed, 0)
             if in_step:
-                run = self._play_in_step(run, pause, longest_interval)
+                run = play.in_step(run, pause, longest)
             else:
-                run = self._play_episode(run, pause)
+                run = play.by_episode(run, pause, MAX_COUNT if counts_steps else end)
+            if period < MAX_COUNT:
+                due = (run.meter.step > began) & (run.meter.step % period == 0)
+                run = loops.rarely(due, self._digest, run)
             reached = (run.meter.step if counts_steps else run.meter.episode) == end
-            return loops.when(reached, self._take_point, run)
+            if not counts_steps:
+                run = loops.when(~reached, self._halt_if_hopeless, run)
+            return loops.rarely(reached, self._take_point, run)
 
-        streams = run.streams
-        if is_native():
-            run = run._replace(streams=streams.drawing_ahead(run.meter.step))
-        run = loops.while_loop(going, onward, run, len(self.budget.ends) if in_step else None)
-        return run._replace(streams=streams)
+        return loops.while_loop(going, stretch, run, stretches)
+
+    def room_needed(self, run: Run) -> jax.Array:
+        """How many steps the agent has had to store at once."""
+        if self.agent.stores_run:
+            return run.meter.step
+        return run.meter.longest_episode * self.agent.stores_episodes
 
     def result(self, run: Run) -> Result:
         """The outcome of a run that has ended."""
@@ -146,115 +114,51 @@ class Loop(struct.PyTreeNode):
         def spoiled(weights: jax.Array) -> jax.Array:
             return jnp.where(jnp.broadcast_to(diverged, weights.shape), jnp.nan, weights)
 
-        too_long = run.meter.longest_episode > self.task.spec.longest_episode
         return Result(
             metrics={name: masked(curve) for name, curve in run.curves.items()},
             weights=jax.tree.map(spoiled, weights),
             diverged=diverged,
             stalled=(run.points < count) & ~diverged,
-            overflowed=jnp.broadcast_to(too_long & self.agent.stores_episodes, lanes),
+            overflowed=diverged & (self.room_needed(run) > self.task.spec.room),
             agent_state=run.agent_state,
         )
 
-    def _play_in_step(self, run: Run, pause: jax.Array, bound: int | None) -> Run:
-        def step(loop: Loop, run: Run) -> Run:
-            run = loop._transition(run)
-            return loops.when(run.episode_over, self._next_episode, run)
-
-        for loop, until in self._variants(pause):
-            run = loops.repeat(until - run.meter.step, functools.partial(step, loop), run, bound)
-        return run
-
-    def _play_episode(self, run: Run, pause: jax.Array) -> Run:
-        def going(until: jax.Array, run: Run) -> jax.Array:
-            return ~run.episode_over & (run.meter.step < until)
-
-        def play(run: Run, pause: jax.Array) -> Run:
-            for loop, until in self._variants(pause):
-                run = loops.while_loop(functools.partial(going, until), loop._transition, run)
-            return run
-
-        def play_block(run: Run) -> Run:
-            left = BLOCK - (run.meter.step & (BLOCK - 1))
-            drawn = loops.when(
-                left == BLOCK, lambda s: s.drawing_ahead(run.meter.step), run.streams
-            )
-            until = run.meter.step + jnp.minimum(left, pause - run.meter.step)
-            return play(run._replace(streams=drawn), until)
-
-        if is_native():
-            run = loops.while_loop(functools.partial(going, pause), play_block, run)
-        else:
-            run = play(run, pause)
-        if self.budget.unit == "episode":
-            run = loops.when(~run.episode_over, self._halt_if_hopeless, run)
-        run = loops.when(run.episode_over, self._next_episode, run)
-        if self.budget.unit == "episode":
-            run = run._replace(halted=run.halted | (run.meter.step == MAX_COUNT))
-        return run
-
-    def _variants(self, pause: jax.Array) -> list[tuple["Loop", jax.Array]]:
-        """The agent's shortcut and this loop, each with the step to play until: one gets 0."""
-        shortcut = None if loops.is_differentiating() else self.agent.shortcut()
-        if shortcut is None:
-            return [(self, pause)]
-        needed, cheaper = loops.batch_max(~shortcut[0]), self.replace(agent=shortcut[1])
-        return [(cheaper, jnp.where(needed, 0, pause)), (self, jnp.where(needed, pause, 0))]
-
-    def _transition(self, run: Run) -> Run:
-        stepper, meter = self.task.stepper, run.meter
-        key = run.streams.transition_key(meter.step, stepper.key_kind)
-        params = self.task.env_params
-        outcome, position = once(lambda: stepper.step(key, run.position, run.action, params))
-        tick = run.streams.tick(meter.step, meter.episode, between_episodes=False)
-        state, action = self.agent.step(run.agent_state, outcome, tick)
-        return run._replace(
-            agent_state=state,
-            position=position,
-            action=jnp.int32(action),
-            episode_over=outcome.terminated | outcome.truncated,
-            meter=meter.after_step(outcome.reward),
-        )
-
-    def _next_episode(self, run: Run) -> Run:
-        stepper, meter = self.task.stepper, run.meter.after_episode()
-        tick = run.streams.tick(meter.step, meter.episode, between_episodes=True)
-        last_tick = tick._replace(
-            step=tick.step - 1, episode=tick.episode - 1, key=jax.random.fold_in(tick.key, 0)
-        )
-        state = self.agent.finish(run.agent_state, last_tick)
-        key = run.streams.reset_key(meter.episode, stepper.key_kind)
-        observation, position = stepper.restart(key, run.position, self.task.env_params)
-        state, action = self.agent.start(state, observation, tick)
-        return run._replace(
-            agent_state=state,
-            position=position,
-            action=jnp.int32(action),
-            episode_over=jnp.bool(False),
-            meter=meter,
-        )
+    def _digest(self, run: Run) -> Run:
+        tick = run.streams.digest_tick(run.meter.step, run.meter.episode)
+        return run._replace(agent_state=self.agent.digest(run.agent_state, tick))
 
     def _take_point(self, run: Run) -> Run:
-        finite = self._is_finite(run.agent_state)
+        state = run.agent_state
+        if self.agent.period:
+            looked_at = bool(self.measure or self.evaluation or self.record)
+            last = run.points == len(self.budget.ends) - 1
+            state = loops.rarely(last | looked_at, self.agent.solve, state)
+        finite = self._is_finite(state)
         return run._replace(
+            agent_state=state,
             meter=run.meter.after_interval(),
             points=run.points + 1,
             sound_points=run.sound_points + finite.astype(jnp.int32),
-            curves=write_row(run.curves, run.points, self._point(run.agent_state, run.meter)),
+            curves=write_row(run.curves, run.points, self._point(state, run.meter, run.streams)),
             halted=run.halted | ~finite.any(),
         )
 
-    def _point(self, state: PyTree, meter: Meter) -> dict[str, jax.Array]:
-        measured = {} if self.measure is None else self.measure(self.agent, state)
-        probes = self.agent.probes(state)
-        return meter.means() | measured | {name: probes[name] for name in self.probes}
+    def _point(self, state: PyTree, meter: Meter, streams: Streams) -> dict[str, jax.Array]:
+        agent, point, offered = self.agent, meter.means(), self.agent.probes(state)
+        if self.evaluation:
+            weights = jax.lax.stop_gradient(once(lambda: agent.weights(state)))
+            greedy = self.evaluation(lambda s: agent.action_values(weights, s), self.task, streams)
+            point = greedy if agent.judged_greedily else point
+            offered |= {name: greedy[source] for name, source in GREEDY_METRICS.items()}
+        point |= {} if self.measure is None else self.measure(agent, state)
+        return point | {name: offered[name] for name in (*agent.default_probes, *self.record)}
 
-    def _next_check(self, meter: Meter) -> jax.Array:
-        allowed = jnp.minimum(self.budget.stall_after - meter.episode_length, _CHECK_EVERY)
-        return meter.step + jnp.minimum(allowed, MAX_COUNT - meter.step)
+    def _until_check(self, meter: Meter) -> jax.Array:
+        return jnp.minimum(self.budget.stall_after - meter.episode_length, _CHECK_EVERY)
 
     def _halt_if_hopeless(self, run: Run) -> Run:
         stalled = run.meter.episode_length >= self.budget.stall_after
+        stalled |= run.meter.step == MAX_COUNT
         return run._replace(halted=run.halted | stalled | ~self._is_finite(run.agent_state).any())
 
     def _is_finite(self, state: PyTree) -> jax.Array:

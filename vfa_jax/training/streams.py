@@ -19,12 +19,13 @@ class Streams(NamedTuple):
     transitions: jax.Array
     actions: jax.Array
     initial: jax.Array
+    aside: jax.Array
     drawn_ahead: jax.Array | None = None
     """The uniforms of the present block of steps. One run draws them faster together."""
 
     @classmethod
     def of(cls, key: jax.Array) -> "Streams":
-        return cls(*jax.random.bits(key, (4, 2), jnp.uint32))
+        return cls(*jax.random.bits(key, (5, 2), jnp.uint32))
 
     def reset_key(self, episode: jax.Array, kind: str) -> jax.Array:
         return _key(self.resets, episode, kind)
@@ -41,6 +42,15 @@ class Streams(NamedTuple):
         if between_episodes or self.drawn_ahead is None:
             return Tick(step, episode, key, _uniform(key))
         return Tick(step, episode, key, read_row(self.drawn_ahead, step & (BLOCK - 1)))
+
+    def digest_tick(self, step: jax.Array, episode: jax.Array) -> Tick:
+        """The tick for work that is done between steps."""
+        key = _key(self.aside, step, FAST_KEYS)
+        return Tick(step, episode, key, _uniform(key))
+
+    def for_evaluation(self) -> "Streams":
+        """Streams that are independent of these."""
+        return Streams.of(_key(self.aside, jnp.int32(0), FAST_KEYS))
 
     def drawing_ahead(self, step: jax.Array) -> "Streams":
         """The same streams, with the block that holds this step drawn."""

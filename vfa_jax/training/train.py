@@ -10,7 +10,9 @@ from vfa_jax.agents.protocol import Agent
 from vfa_jax.envs.task import Task
 from vfa_jax.errors import ConfigError
 from vfa_jax.fields import Count
-from vfa_jax.training.loop import STALL_AFTER, Budget, Loop, Result
+from vfa_jax.training.evaluation import Evaluation
+from vfa_jax.training.loop import GREEDY_METRICS, Loop
+from vfa_jax.training.run import STALL_AFTER, Budget, Result
 from vfa_jax.validation import checked
 
 _ROOM_WITHOUT_A_LIMIT = 2**16
@@ -27,7 +29,9 @@ def train(
     points: int = 100,
     measure: Any = None,
     stall_after: int = STALL_AFTER,
-    longest_episode: int | None = None,
+    record: tuple[str, ...] = (),
+    evaluation: Evaluation | None = None,
+    room: int | None = None,
 ) -> Result:
     """One run, for exactly `steps` steps or `episodes` episodes.
 
@@ -38,22 +42,34 @@ def train(
         points: how many points each curve has, at most.
         measure: gives further metrics, as `ValueErrors.of(agent, task)` does.
         stall_after: under an episode budget, the steps of one episode at which the run gives up.
-        longest_episode: room for agents that store episodes. By default the time limit or
-            `steps`, whichever is less; 65,536 under an episode budget with a longer time limit.
+        record: further curves by name: the agent's probes, `greedy_return` and `greedy_length`.
+        evaluation: how the greedy policy is tried out, where it is.
+        room: the steps that an agent can store. By default it always suffices, except under an
+            episode budget without a short time limit, where it is 65,536.
     """
     budget = make_budget(steps, episodes, points, stall_after)
     check_budget(budget, task)
-    total = int(budget.ends[-1])
-    most = total if budget.unit == "step" else _ROOM_WITHOUT_A_LIMIT
-    room = longest_episode or min(task.spec.longest_episode, most)
-    task = task.replace(spec=task.spec.replace(longest_episode=room))
-    loop = Loop(agent.bind(task.spec), task, budget, measure, ())
-    longest_interval = -(-total // len(budget.ends))
+    total, limit = int(budget.ends[-1]), task.spec.time_limit
+    if budget.unit == "step":
+        enough = total if agent.stores_run else min(total, limit)
+    else:
+        enough = min(limit * (total if agent.stores_run else 1), _ROOM_WITHOUT_A_LIMIT)
+    task = task.replace(spec=task.spec.replace(room=room or enough))
+    loop = recording(
+        Loop(agent.bind(task.spec), task, budget, measure, None, ()), record, evaluation
+    )
 
     def run(loop: Loop, key: jax.Array) -> Result:
-        return loop.result(loop.advance(loop.start(key), longest_interval=longest_interval))
+        return loop.result(loop.advance(loop.start(key), total=total))
 
     return loops.differentiable(run, loop, key)
+
+
+def recording(loop: Loop, record: tuple[str, ...], evaluation: Evaluation | None) -> Loop:
+    """The loop with these further curves, and with greedy evaluation if anything needs it."""
+    evaluates = loop.agent.judged_greedily or set(record) & set(GREEDY_METRICS)
+    evaluation = (evaluation or Evaluation()).bind(loop.task) if evaluates else None
+    return loop.replace(record=tuple(record), evaluation=evaluation)
 
 
 def make_budget(steps: Any, episodes: Any, points: Any, stall_after: Any) -> Budget:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from vfa_jax.approximators import Linear
 from vfa_jax.fields import Number, PyTree
 from vfa_jax.loops import for_loop
 from vfa_jax.rows import blank_rows, read_row, write_row
@@ -40,9 +39,13 @@ class Episode(NamedTuple):
         """The most steps that the rows can hold."""
         return len(self.visits.reward) - 1
 
+    def visit(self, t: jax.Array) -> Visit:
+        """Row t. A terminal observation, which may be anything, is never looked at."""
+        return read_row(self.visits, jnp.minimum(t, self.length - self.terminated))
+
     def input(self, v: Any, t: jax.Array) -> Any:
-        """x at time t. A terminal observation, which may be anything, is never looked at."""
-        visit = read_row(self.visits, jnp.minimum(t, self.length - self.terminated))
+        """x at time t."""
+        visit = self.visit(t)
         return v.input(visit.observation, visit.action)
 
     def step(self, t: jax.Array, discount: Number) -> tuple[jax.Array, jax.Array, jax.Array]:
@@ -52,13 +55,8 @@ class Episode(NamedTuple):
         return after.reward, discount, jnp.where(last, 1, after.ratio)
 
 
-def monte_carlo_updates(
-    v: Any, weights: PyTree, episode: Episode, discount: Number, step_size: Number
-) -> PyTree:
-    """Every-visit Monte Carlo: w ← w + αρₜ(Gₜ − v̂)∇v̂, with Gₜ = Rₜ₊₁ + γρₜ₊₁Gₜ₊₁.
-
-    A cut episode is completed by the value of its last state.
-    """
+def returns_to_the_end(episode: Episode, discount: Number) -> Stretch:
+    """For each step, the rest of the episode as one stretch: Gₜ = Rₜ₊₁ + γρₜ₊₁Gₜ₊₁."""
 
     def backward(i: jax.Array, state: tuple[Stretch, Stretch]) -> tuple[Stretch, Stretch]:
         t, (later, rest) = episode.length - 1 - i, state
@@ -66,15 +64,22 @@ def monte_carlo_updates(
         stretch = Stretch(reward, gamma * ratio).then(later)
         return stretch, write_row(rest, t, stretch)
 
+    blank = jnp.zeros(episode.capacity)
+    start = Stretch(jnp.zeros(()), jnp.ones(())), Stretch(blank, blank)
+    return for_loop(episode.length, backward, start, episode.capacity)[1]
+
+
+def monte_carlo_updates(
+    v: Any, weights: PyTree, episode: Episode, discount: Number, step_size: Number
+) -> PyTree:
+    """Every-visit Monte Carlo: w ← w + αρₜ(Gₜ − v̂)∇v̂. The last state completes a cut episode."""
+    rest, last = returns_to_the_end(episode, discount), episode.input(v, episode.length)
+
     def forward(t: jax.Array, weights: PyTree) -> PyTree:
         target = read_row(rest, t).target(v.value(weights, last))
         ratio = read_row(episode.visits.ratio, t)
         return semi_gradient_step(v, weights, episode.input(v, t), target, step_size, ratio)
 
-    blank = jnp.zeros(episode.capacity)
-    start = Stretch(jnp.zeros(()), jnp.ones(())), Stretch(blank, blank)
-    _, rest = for_loop(episode.length, backward, start, episode.capacity)
-    last = episode.input(v, episode.length)
     return for_loop(episode.length, forward, weights, episode.capacity)
 
 
@@ -86,8 +91,8 @@ class _LambdaReturn(NamedTuple):
 
 
 def lambda_return_updates(
-    v: Linear,
-    weights: jax.Array,
+    v: Any,
+    weights: PyTree,
     episode: Episode,
     discount: Number,
     trace_decay: Number,
@@ -126,7 +131,7 @@ def lambda_return_updates(
 
         def forward(j: jax.Array, weights: jax.Array) -> jax.Array:
             t, (reward, features) = b * block + j, read_row(returns, j)
-            target = reward + (weights * features).sum(range(len(v.shape)))
+            target = reward + Full(features).dot(v.parameters(weights), len(v.shape))
             ratio = read_row(episode.visits.ratio, t)
             return semi_gradient_step(v, weights, episode.input(v, t), target, step_size, ratio)
 
@@ -134,7 +139,8 @@ def lambda_return_updates(
         _, returns = for_loop(steps_in(b), backward, (read_row(ends, b), returns), block)
         return for_loop(steps_in(b), forward, weights, block), returns
 
-    nothing = _LambdaReturn(jnp.zeros(weights.shape[len(v.shape) :]), jnp.zeros_like(weights))
+    zeros = jnp.zeros_like(v.parameters(weights))
+    nothing = _LambdaReturn(jnp.zeros(zeros.shape[len(v.shape) :]), zeros)
     blank = blank_rows(nothing, block)
     _, ends = for_loop(blocks - 1, keep_block_end, (nothing, blank), block)
     return for_loop(blocks, learn_block, (weights, blank), block)[0]

@@ -8,9 +8,11 @@ from vfa_jax.fields import Number, PyTree
 from vfa_jax.vectors import FeatureVector, Full, Vector
 
 
-def accumulating_trace(trace: PyTree, decay: Number, gradient: Vector, ratio: Number = 1) -> PyTree:
-    """z ← ρ(γλz + ∇v̂)."""
-    return gradient.add_to(Full(trace).times(ratio * decay), ratio)
+def accumulating_trace(
+    trace: PyTree, decay: Number, gradient: Vector, ratio: Number = 1, emphasis: Number = 1
+) -> PyTree:
+    """z ← ρ(γλz + M∇v̂), where the emphasis M is 1 except in emphatic TD."""
+    return gradient.add_to(Full(trace).times(ratio * decay), ratio * emphasis)
 
 
 def replacing_trace(trace: PyTree, decay: Number, gradient: Any, ratio: Number = 1) -> PyTree:

@@ -1,0 +1,91 @@
+"""Float64 for a few sums and solves, inside programs that are otherwise float32.
+
+JAX has one switch for double precision, and turning it on changes every environment too. So the
+function is hidden behind a primitive whose inputs and outputs are float32, and the switch is on
+only while that is lowered. A TPU has no float64, so there the function runs in float32.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Wide(NamedTuple):
+    """A float64 as two float32s, whose sum has 48 of its bits."""
+
+    high: jax.Array
+    low: jax.Array
+
+    @classmethod
+    def zeros(cls, *shape: int) -> "Wide":
+        return cls(jnp.zeros(shape), jnp.zeros(shape))
+
+    @classmethod
+    def split(cls, x: jax.Array) -> "Wide":
+        """For use inside `in_float64`, as is `joined`."""
+        high = jax.lax.reduce_precision(x, 8, 23)  # a cast there and back may be optimized away
+        return cls(high, x - high)
+
+    def joined(self) -> jax.Array:
+        return self.high + self.low
+
+
+def in_float64(function: F) -> F:
+    """The function, computing with its float arguments in float64 and rounding its results."""
+
+    @jax.custom_jvp
+    def precise(*arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+        shapes = jax.eval_shape(function, *arguments)
+        results = _primitive.bind(*map(jnp.asarray, leaves), flat=_flat(function, structure))
+        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+
+    precise.defjvp(lambda at, along: (precise(*at), jax.jvp(function, at, along)[1]))
+
+    @functools.wraps(function)
+    def wrapped(*arguments: Any) -> Any:
+        return (function if jax.config.read("jax_enable_x64") else jax.jit(precise))(*arguments)
+
+    return wrapped  # type: ignore[return-value]
+
+
+@functools.cache
+def _flat(function: Callable[..., Any], structure: Any) -> Callable[..., list[jax.Array]]:
+    return lambda *leaves: jax.tree.leaves(function(*jax.tree.unflatten(structure, leaves)))
+
+
+def _as(dtype: Any, arrays: Any) -> list[jax.Array]:
+    return [x.astype(dtype) if jnp.issubdtype(x.dtype, jnp.floating) else x for x in arrays]
+
+
+def _lower(context: Any, *arguments: Any, flat: Callable[..., Any]) -> Any:
+    def widened(*leaves: jax.Array) -> list[jax.Array]:
+        return _as(jnp.float32, flat(*_as(jnp.float64, leaves)))
+
+    with jax.enable_x64():
+        return mlir.lower_fun(widened)(context, *arguments)
+
+
+def _shapes(*avals: Any, flat: Callable[..., Any]) -> list[Any]:
+    return [jax.core.ShapedArray(x.shape, x.dtype) for x in jax.make_jaxpr(flat)(*avals).out_avals]
+
+
+def _batched(arguments: Any, axes: Any, *, flat: Callable[..., Any]) -> tuple[Any, list[int]]:
+    results = _primitive.bind(*arguments, flat=jax.vmap(flat, in_axes=tuple(axes)))
+    return results, [0] * len(results)
+
+
+_primitive = Primitive("in_float64")
+_primitive.multiple_results = True
+_primitive.def_abstract_eval(_shapes)
+_primitive.def_impl(lambda *arguments, flat: flat(*arguments))  # only under `jax.disable_jit`
+batching.primitive_batchers[_primitive] = _batched
+mlir.register_lowering(_primitive, _lower)
+mlir.register_lowering(_primitive, mlir.lower_fun(lambda *x, flat: flat(*x)), platform="tpu")

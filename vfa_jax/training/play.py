@@ -1,0 +1,111 @@
+"""An agent acting in its task, step by step and episode by episode."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from vfa_jax import loops
+from vfa_jax.agents.protocol import Agent
+from vfa_jax.envs.task import Task
+from vfa_jax.native import is_native, once, region
+from vfa_jax.training.run import Run
+from vfa_jax.training.streams import BLOCK
+
+
+class Play(struct.PyTreeNode):
+    """Two ways to take the same steps. Each goes on until the step `pause`."""
+
+    agent: Agent
+    task: Task
+
+    def in_step(self, run: Run, pause: jax.Array, bound: int | None) -> Run:
+        """Through any ends of episodes, so that a batch of runs never waits for one of them."""
+
+        def step(play: Play, run: Run) -> Run:
+            run = play._transition(run)
+            return loops.when(run.episode_over, self._next_episode, run)
+
+        for play, until in self._variants(pause):
+            run = loops.repeat(until - run.meter.step, functools.partial(step, play), run, bound)
+        return run
+
+    def by_episode(self, run: Run, pause: jax.Array, last_episode: jax.Array | int) -> Run:
+        """In a tight loop for each episode, stopping also when `last_episode` have finished."""
+
+        def going(run: Run) -> jax.Array:
+            return (run.meter.step < pause) & (run.meter.episode < last_episode)
+
+        def episode(run: Run) -> Run:
+            run = (self._drawing_ahead if is_native() else self._within_episode)(run, pause)
+            return loops.when(run.episode_over, self._next_episode, run)
+
+        def episodes(run: Run) -> Run:
+            if not is_native():
+                return loops.while_loop(going, episode, run)
+            streams = run.streams
+            run = run._replace(streams=streams.drawing_ahead(run.meter.step))
+            return loops.while_loop(going, episode, run)._replace(streams=streams)
+
+        return region(episodes, run)
+
+    def _drawing_ahead(self, run: Run, pause: jax.Array) -> Run:
+        def block(run: Run) -> Run:
+            step = run.meter.step
+            left = BLOCK - (step & (BLOCK - 1))
+            drawn = loops.when(left == BLOCK, lambda s: s.drawing_ahead(step), run.streams)
+            until = step + jnp.minimum(left, pause - step)
+            return self._within_episode(run._replace(streams=drawn), until)
+
+        return loops.while_loop(functools.partial(_is_under_way, pause), block, run)
+
+    def _within_episode(self, run: Run, pause: jax.Array) -> Run:
+        for play, until in self._variants(pause):
+            run = loops.while_loop(functools.partial(_is_under_way, until), play._transition, run)
+        return run
+
+    def _variants(self, pause: jax.Array) -> list[tuple["Play", jax.Array]]:
+        """The agent's shortcut and the agent, each with the step to play until: one gets 0."""
+        shortcut = None if loops.is_differentiating() else self.agent.shortcut()
+        if shortcut is None:
+            return [(self, pause)]
+        needed, cheaper = loops.batch_max(~shortcut[0]), self.replace(agent=shortcut[1])
+        return [(cheaper, jnp.where(needed, 0, pause)), (self, jnp.where(needed, pause, 0))]
+
+    def _transition(self, run: Run) -> Run:
+        stepper, meter = self.task.stepper, run.meter
+        key = run.streams.transition_key(meter.step, stepper.key_kind)
+        params = self.task.env_params
+        outcome, position = once(lambda: stepper.step(key, run.position, run.action, params))
+        tick = run.streams.tick(meter.step, meter.episode, between_episodes=False)
+        state, action = self.agent.step(run.agent_state, outcome, tick)
+        return run._replace(
+            agent_state=state,
+            position=position,
+            action=jnp.int32(action),
+            episode_over=outcome.terminated | outcome.truncated,
+            meter=meter.after_step(outcome.reward),
+        )
+
+    def _next_episode(self, run: Run) -> Run:
+        stepper, meter = self.task.stepper, run.meter.after_episode()
+        tick = run.streams.tick(meter.step, meter.episode, between_episodes=True)
+        last_tick = tick._replace(
+            step=tick.step - 1, episode=tick.episode - 1, key=jax.random.fold_in(tick.key, 0)
+        )
+        state = self.agent.finish(run.agent_state, last_tick)
+        key = run.streams.reset_key(meter.episode, stepper.key_kind)
+        observation, position = stepper.restart(key, run.position, self.task.env_params)
+        state, action = self.agent.start(state, observation, tick)
+        return run._replace(
+            agent_state=state,
+            position=position,
+            action=jnp.int32(action),
+            episode_over=jnp.bool(False),
+            meter=meter,
+        )
+
+
+def _is_under_way(pause: jax.Array, run: Run) -> jax.Array:
+    return ~run.episode_over & (run.meter.step < pause)

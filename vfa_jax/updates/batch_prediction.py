@@ -1,0 +1,133 @@
+"""Values from stored experience: the least-squares fit, replay, LSMC and LSTD(λ)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from vfa_jax.approximators import Linear
+from vfa_jax.fields import Number, PyTree
+from vfa_jax.native import region
+from vfa_jax.rows import read_row, write_row
+from vfa_jax.schedules import Schedule, value_at
+from vfa_jax.updates.experience import (
+    Experience,
+    checked_arrays,
+    count_weights,
+    over_blocks,
+    taken_rows,
+)
+from vfa_jax.updates.normal_equations import NormalEquations
+from vfa_jax.updates.semi_gradient import semi_gradient_step
+
+
+def least_squares(
+    v: Linear, observations: PyTree, targets: Any, actions: Any = None, *, ridge: Number = 0.0
+) -> jax.Array:
+    """The weights that minimize Σ(target − v̂)² + ridge·‖w‖², of states or of states and actions.
+
+    >>> from vfa_jax import Table
+    >>> least_squares(Linear(Table(high=2)), [0, 0, 2], [1.0, 3.0, 5.0]).tolist()
+    [2.0, 0.0, 5.0]
+    """
+    size, pairs = count_weights(v), _pairs(v, observations, targets, actions)
+
+    def add(sums: NormalEquations, block: Any, valid: jax.Array) -> NormalEquations:
+        x = taken_rows(v, block["observations"], block["actions"]).times(valid)
+        return sums.plus(x.dense(size), x, None, block["targets"].astype(float))
+
+    return over_blocks(add, NormalEquations.zeros(size), pairs).solve(ridge).reshape(v.shape)
+
+
+def replay_sgd(
+    v: Linear,
+    key: jax.Array,
+    observations: PyTree,
+    targets: Any,
+    actions: Any = None,
+    *,
+    updates: int,
+    step_size: Number | Schedule,
+    weights: PyTree = None,
+) -> PyTree:
+    """The weights after `updates` steps, each toward a pair drawn uniformly. They start at 0.
+
+    Under a decaying step size, such as an `InverseSchedule`, they converge to `least_squares`.
+    """
+    pairs = _pairs(v, observations, targets, actions)
+
+    def update(i: jax.Array, weights: PyTree) -> PyTree:
+        pair = read_row(pairs, draw_row(key, i, len(pairs["targets"])))
+        x, alpha = v.input(pair["observations"], pair["actions"]), value_at(step_size, i, i)
+        return semi_gradient_step(v, weights, x, pair["targets"], alpha)
+
+    return jax.lax.fori_loop(0, updates, update, jnp.zeros(v.shape) if weights is None else weights)
+
+
+def draw_row(key: jax.Array, i: jax.Array, rows: Any) -> jax.Array:
+    """The i-th of a key's uniform draws from `rows` rows."""
+    return jax.random.randint(jax.random.fold_in(key, i), (), 0, rows)
+
+
+def _pairs(v: Linear, observations: PyTree, targets: Any, actions: Any) -> dict[str, PyTree]:
+    arrays = {"observations": observations, "targets": targets, "actions": actions}
+    return checked_arrays(arrays, v.actions)
+
+
+def lstd(
+    v: Linear,
+    experience: Experience,
+    discount: Number,
+    trace_decay: Number = 0.0,
+    *,
+    ridge: Number = 0.0,
+) -> jax.Array:
+    """LSTD(λ): the w with Σ z(R + γw·x′ − w·x) = ridge·w, where z ← ρ(γλz + x) (Boyan, 2002)."""
+    data = Experience(**checked_arrays(experience._asdict(), v.actions))
+
+    def add(state: Any, block: Experience, valid: jax.Array) -> Any:
+        return add_to_lstd(v, *state, block, valid, discount, trace_decay)
+
+    start = NormalEquations.zeros(count_weights(v)), jnp.zeros(count_weights(v))
+    return over_blocks(add, start, data)[0].solve(ridge)
+
+
+def lsmc(v: Linear, experience: Experience, discount: Number, *, ridge: Number = 0.0) -> jax.Array:
+    """The least-squares fit to every visit's return. Its sums are those of LSTD(1).
+
+    An episode that is cut or unfinished is completed by the fitted value of its last state.
+    """
+    return lstd(v, experience, discount, 1.0, ridge=ridge)
+
+
+def add_to_lstd(
+    v: Linear,
+    sums: NormalEquations,
+    carried: jax.Array,
+    block: Experience,
+    valid: jax.Array,
+    discount: Number,
+    trace_decay: Number,
+) -> tuple[NormalEquations, jax.Array]:
+    """The sums with one more block, and γλz, which its last valid step hands to the next."""
+    ended = block.terminated.astype(bool)
+    over = ended if block.truncated is None else ended | block.truncated.astype(bool)
+    ratios = jnp.ones_like(valid) if block.ratios is None else block.ratios.astype(float)
+    x = taken_rows(v, block.observations, None).times(valid)
+    onward = taken_rows(v, block.next_observations, None).times(valid * discount * ~ended)
+    decays = jnp.where(over, 0, discount * trace_decay)
+    traces, carried = region(_tracer(valid, ratios, decays), (x.dense(len(carried)), carried))
+    return sums.plus(traces, x, onward, valid * block.rewards), carried
+
+
+def _tracer(valid: jax.Array, ratios: jax.Array, decays: jax.Array) -> Callable[[Any], Any]:
+    """Turns rows of x into rows of z, in place."""
+
+    def step(t: jax.Array, state: Any) -> Any:
+        rows, carried = state
+        counts, ratio, decay = read_row((valid, ratios, decays), t)
+        rows = write_row(rows, t, counts * ratio * (carried + read_row(rows, t)))
+        return rows, jnp.where(counts > 0, decay * read_row(rows, t), carried)
+
+    return lambda state: jax.lax.fori_loop(0, len(valid), step, state)
