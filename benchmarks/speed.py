@@ -56,11 +56,21 @@ WALK = {
     },
 }
 
+LSTD = {
+    "env": {"name": "MountainCar-v0"},
+    "features": {"name": "fourier", "order": 10},
+    "agent": {"name": "lstd", "discount": 0.99, "trace_decay": 0.8, "ridge": 0.01},
+    "steps": 100_000,
+    "seeds": 64,
+    "record": ["weights"],
+}
+
 WORKLOADS = {
     "L1": Workload(sarsa(0, 50_000, 16, 64), 1024, "sarsa --steps 3000", 8, 16, 0),
     "L2": Workload(sarsa(0.9, 20_000, 16, 64), 1024, "sarsa --trace-decay 0.9", 5, 11, 0.9),
     "L3": Workload(sarsa(0, 1_000_000, 1, 1), 1, "sarsa --steps 200000", 40, 100),
     "P1": Workload(WALK, 8192, "walk --trace-decay 0.8", 6, 12),
+    "S1": Workload(LSTD, 64, "lstd --steps 4000 --trace-decay 0.8", 5, 12),
 }
 
 

@@ -86,3 +86,7 @@ from .updates.traces import replacing_trace as replacing_trace
 from .vectors import Dense as Dense
 from .vectors import Full as Full
 from .vectors import Sparse as Sparse
+from .sweeps.analyze import analyze as analyze
+from .analysis.problem import Problem as Problem
+from .analysis.expected_update import ExpectedUpdate as ExpectedUpdate
+from .analysis.chain import optimal_action_values as optimal_action_values

@@ -47,6 +47,16 @@ def run(
     typer.echo(f"{how}. Results: {out / RESULTS}")
 
 
+@app.command()
+def analyze(config: ConfigArgument, overrides: Overrides = None) -> None:
+    """Show the exact values, fixed point and stability of each setting, without running it."""
+    with _as_a_command():
+        from vfa_jax.reporting.exact import describe_analysis
+        from vfa_jax.sweeps import analyze
+
+        _show(describe_analysis(analyze.analyze(config, overrides=overrides or ())))
+
+
 @app.command("list")
 def list_names() -> None:
     """Show the tasks, features, agents and bundled configs, with their keys."""

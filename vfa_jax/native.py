@@ -15,7 +15,6 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import Jaxpr
 
 from vfa_jax.fields import PyTree
 from vfa_jax.scatters import equations_in, without_scatters
@@ -23,19 +22,19 @@ from vfa_jax.scatters import equations_in, without_scatters
 T = TypeVar("T")
 
 _tracing_native = ContextVar("tracing_native", default=False)
-_regions: ContextVar[list[bool] | None] = ContextVar("regions", default=None)
+_regions: ContextVar[set[str] | None] = ContextVar("regions", default=None)
+"""While `compile_native` traces: the primitives in its regions so far."""
 
 # Primitives that need XLA's runtime, which a native routine cannot call. Any that is missing here
 # fails to compile, and so ends on the ordinary path too.
 _UNSUPPORTED = re.compile(
-    r"scatter|sort|top_k|fft|conv_general|callback|ffi_call|debug_|in_float64"
+    r"scatter|sort|top_k|fft|conv_general|callback|ffi_call|debug_|in_float64|empty_array"
     r"|^(lu|qr|svd|eig|eigh|geqrf|cholesky|triangular_solve|householder_product)$"
 )
 _OPTIONS: dict[str, Any] = {
     "xla_cpu_copy_insertion_use_region_analysis": True,  # weights are updated in place
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # keeps values in registers
     "xla_cpu_prefer_vector_width": 512,
-    "xla_cpu_experimental_ynn_fusion_type": "",  # library kernels need the runtime too
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 
@@ -88,8 +87,9 @@ def region(change: Callable[[T], T], state: T) -> T:
         _tracing_native.reset(token)
     jaxpr, (leaves, structure) = without_scatters(closed).jaxpr, jax.tree.flatten(state)
     inputs = jax.tree.map(jnp.asarray, (list(closed.consts), leaves))
-    regions.append(all(x.size for x in jax.tree.leaves(inputs)) and _is_supported(jaxpr))
-    if not regions[-1]:
+    regions.update(equation.primitive.name for equation in equations_in(jaxpr))
+    regions.update("empty_array" for x in jax.tree.leaves(inputs) if not x.size)
+    if any(map(_UNSUPPORTED.search, regions)):
         return state  # the program is given up
 
     def routine(constants: list[jax.Array], leaves: list[jax.Array]) -> list[jax.Array]:
@@ -107,22 +107,20 @@ def region(change: Callable[[T], T], state: T) -> T:
 
 def compile_native(function: Callable[..., T], *arguments: PyTree) -> Callable[..., T] | None:
     """`function` compiled with its `region`s as native routines, or None if one cannot be."""
-    regions: list[bool] = []
+    regions: set[str] = set()
     token = _regions.set(regions)
     try:
         traced = jax.jit(lambda *arguments: function(*arguments)).trace(*arguments)
     finally:
         _regions.reset(token)
-    if jax.default_backend() != "cpu" or not all(regions):
+    if jax.default_backend() != "cpu" or any(map(_UNSUPPORTED.search, regions)):
         return None
+    # The library's matrix products are the fastest, but they too need the runtime.
+    library = "" if "dot_general" in regions else "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
     try:
-        return traced.lower().compile(_OPTIONS)
+        return traced.lower().compile(_OPTIONS | {"xla_cpu_experimental_ynn_fusion_type": library})
     except jax.errors.JaxRuntimeError:
         return None
-
-
-def _is_supported(jaxpr: Jaxpr) -> bool:
-    return not any(_UNSUPPORTED.search(equation.primitive.name) for equation in equations_in(jaxpr))
 
 
 def _bits(x: jax.Array) -> jax.Array:

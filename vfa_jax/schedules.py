@@ -1,5 +1,7 @@
 """Step sizes and exploration rates that change during a run."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -33,7 +35,7 @@ class LinearSchedule(Schedule):
     end: NonNegative = 0.0
 
     def at(self, t: jax.Array) -> jax.Array:
-        t = jnp.minimum(t, 1)
+        t = _up_to_one(t)
         return (1 - t) * self.start + t * self.end
 
 
@@ -44,7 +46,7 @@ class ExponentialSchedule(Schedule):
     end: Positive = 0.01
 
     def at(self, t: jax.Array) -> jax.Array:
-        return self.start * (self.end / self.start) ** jnp.minimum(t, 1)
+        return self.start * (self.end / self.start) ** _up_to_one(t)
 
 
 class InverseSchedule(Schedule):
@@ -54,6 +56,10 @@ class InverseSchedule(Schedule):
 
     def at(self, t: jax.Array) -> jax.Array:
         return self.start / (1 + t) ** self.power
+
+
+def _up_to_one(t: Any) -> Any:
+    return min(t, 1.0) if isinstance(t, float) else jnp.minimum(t, 1)  # analysis passes floats
 
 
 SCHEDULES: dict[str, type[Schedule]] = {

@@ -1,7 +1,7 @@
 """Emphatic TD(λ) (Sutton, Mahmood and White, 2016)."""
 
 import functools
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -24,11 +24,9 @@ class EmphaticTD(TraceMethod, Prediction):
     side_by_side = True
     setup_keys: ClassVar[tuple[str, ...]] = (*Prediction.setup_keys, "interest")
 
-    def choose(
-        self, weights: PyTree, observation: PyTree, encoded: Any, tick: Tick
-    ) -> tuple[Choice, jax.Array]:
-        choice, value = super().choose(weights, observation, encoded, tick)
-        return choice._replace(interest=self.in_state(self.interest, 0, observation)), value
+    def decide(self, observation: PyTree, tick: Tick) -> Choice:
+        interest = self.in_state(self.interest, 0, observation)
+        return super().decide(observation, tick)._replace(interest=interest)
 
     def init_extra(self, weights: PyTree) -> PyTree:
         """The previous step's F and ρ."""

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from vfa_jax.agents.base import AgentState, Choice
 from vfa_jax.agents.prediction import FixedBehavior, Prediction
 from vfa_jax.agents.protocol import Outcome, TaskSpec, Tick
+from vfa_jax.approximators import Linear
 from vfa_jax.errors import ConfigError
+from vfa_jax.features import Features
 from vfa_jax.fields import Fraction, NonNegative, PyTree, derived
 from vfa_jax.loops import Scratch
 from vfa_jax.optimizers import SGD, Optimizer
@@ -26,7 +28,7 @@ class Collected(NamedTuple):
 
     table: Scratch
     count: jax.Array
-    observation: PyTree
+    last: PyTree
     extra: PyTree
 
 
@@ -38,9 +40,14 @@ class Solver(FixedBehavior):
     initial_weights: float = derived(0.0)
     optimizer: Optimizer = derived(SGD)
 
+    def stored(self, observation: PyTree) -> PyTree:
+        """The form in which an observation is kept."""
+        return observation
+
     def collection(self, choice: Choice, task: TaskSpec, rows: int, extra: PyTree) -> Collected:
         """Memory with room for this many transitions, and one more row for an idle run to write."""
-        s, number, flag = task.space.example, jnp.zeros(()), jnp.bool(False)
+        s = jax.eval_shape(self.stored, task.space.example)
+        number, flag = jnp.zeros(()), jnp.bool(False)
         table = blank_rows(Experience(s, number, s, flag, flag, choice.action, number), rows + 1)
         return Collected(Scratch(table), jnp.int32(0), jax.tree.map(jnp.zeros_like, s), extra)
 
@@ -49,15 +56,20 @@ class Solver(FixedBehavior):
         return state._replace(choice=state.choice._replace(x=None))
 
     def start(self, state: AgentState, observation: PyTree, tick: Tick) -> tuple[Any, jax.Array]:
-        choice, _ = self.choose(state.weights, observation, self.v.encode(observation), tick)
-        memory = state.memory._replace(observation=observation)
-        return AgentState(state.weights, memory, choice._replace(x=None)), choice.action
+        return self._act(state, observation, self.stored(observation), tick)
 
     def step(self, state: AgentState, outcome: Outcome, tick: Tick) -> tuple[Any, jax.Array]:
-        (table,), count, observation, extra = state.memory
-        row = Experience(observation, *outcome, state.choice.action, state.choice.ratio)
-        memory = Collected(Scratch(write_row(table, count, row)), count + 1, observation, extra)
-        return self.start(state._replace(memory=memory), outcome.observation, tick)
+        (table,), count, last, extra = state.memory
+        kept, (reward, _, *ends) = self.stored(outcome.observation), outcome
+        row = Experience(last, reward, kept, *ends, state.choice.action, state.choice.ratio)  # type: ignore[call-arg]
+        memory = Collected(Scratch(write_row(table, count, row)), count + 1, last, extra)
+        return self._act(state._replace(memory=memory), outcome.observation, kept, tick)
+
+    def _act(
+        self, state: AgentState, observation: PyTree, kept: PyTree, tick: Tick
+    ) -> tuple[Any, jax.Array]:
+        choice = self.decide(observation, tick)
+        return AgentState(state.weights, state.memory._replace(last=kept), choice), choice.action
 
     def bind(self, task: TaskSpec) -> Self:
         bound = super().bind(task)
@@ -69,6 +81,11 @@ class Solver(FixedBehavior):
         return bound
 
 
+class _AlreadyEncoded(Features):
+    def __call__(self, observation: PyTree) -> Any:
+        return observation
+
+
 class LSTD(Solver, Prediction):
     """LSTD(λ): the weights at which TD(λ)'s updates over all steps so far would sum to zero."""
 
@@ -77,6 +94,9 @@ class LSTD(Solver, Prediction):
     @property
     def period(self) -> int:
         return BLOCK
+
+    def stored(self, observation: PyTree) -> PyTree:
+        return self.v.encode(observation)  # once, although it is part of two transitions
 
     def init_memory(self, weights: PyTree, choice: Choice, task: TaskSpec) -> Collected:
         summed = NormalEquations.zeros(len(weights)), jnp.zeros_like(weights)
@@ -96,7 +116,8 @@ class LSTD(Solver, Prediction):
         assert self.discount is not None
         block = jax.tree.map(lambda rows: rows[:BLOCK], memory.table.rows)
         valid, (sums, carried) = (jnp.arange(BLOCK) < memory.count).astype(float), memory.extra
-        return add_to_lstd(self.v, sums, carried, block, valid, self.discount, self.trace_decay)
+        v = Linear(_AlreadyEncoded())
+        return add_to_lstd(v, sums, carried, block, valid, self.discount, self.trace_decay)
 
 
 class LSMC(LSTD):

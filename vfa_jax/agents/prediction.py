@@ -22,11 +22,17 @@ class FixedBehavior(ValueAgent):
 
     setup_keys: ClassVar[tuple[str, ...]] = (*ValueAgent.setup_keys, "behavior_policy")
 
+    def decide(self, observation: PyTree, tick: Tick) -> Choice:
+        """The next action, as yet without its x."""
+        action = sample(self.in_state(self.behavior_policy, 1, observation), tick.uniform)
+        return Choice(action, None, jnp.ones(()), jnp.bool(True))
+
     def choose(
         self, weights: PyTree, observation: PyTree, encoded: Any, tick: Tick
     ) -> tuple[Choice, jax.Array]:
-        action = sample(self.in_state(self.behavior_policy, 1, observation), tick.uniform)
-        return Choice(action, encoded, jnp.ones(()), jnp.bool(True)), jnp.zeros(())
+        choice = self.decide(observation, tick)
+        x = self.v.for_action(encoded, choice.action)
+        return choice._replace(x=x), self.v.value(weights, x)
 
     def in_state(self, table: Any, rank: int, observation: PyTree) -> jax.Array:
         """This state's entry of a table. A table with only `rank` axes holds for all states."""
@@ -63,15 +69,13 @@ class Prediction(FixedBehavior):
 
     setup_keys: ClassVar[tuple[str, ...]] = (*FixedBehavior.setup_keys, "target_policy")
 
-    def choose(
-        self, weights: PyTree, observation: PyTree, encoded: Any, tick: Tick
-    ) -> tuple[Choice, jax.Array]:
-        choice, _ = super().choose(weights, observation, encoded, tick)
+    def decide(self, observation: PyTree, tick: Tick) -> Choice:
+        choice = super().decide(observation, tick)
         behavior, target = (
             self.in_state(policy, 1, observation)[choice.action]
             for policy in (self.behavior_policy, self.target_policy)
         )
-        return choice._replace(ratio=target / behavior), self.v.value(weights, encoded)
+        return choice._replace(ratio=target / behavior)
 
     def bind(self, task: TaskSpec) -> Self:
         bound: Any = super().bind(task)

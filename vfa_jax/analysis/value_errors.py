@@ -1,47 +1,85 @@
-"""The exact error of a prediction agent's values, measured inside the compiled loop."""
+"""The exact errors of a prediction agent's values, measured inside the compiled loop."""
 
+import contextlib
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
 from flax import struct
 
 from vfa_jax.agents.prediction import Prediction
-from vfa_jax.analysis.chain import Chain
+from vfa_jax.analysis.problem import Problem, TooLarge
 from vfa_jax.envs.task import Task
+from vfa_jax.native import once
+
+
+class Residuals(struct.PyTreeNode):
+    """c − Mw, with M given by its entries at `columns`: for each row, or one list for all rows."""
+
+    offsets: np.ndarray
+    coefficients: np.ndarray
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, offsets: np.ndarray, matrix: Any) -> "Residuals":
+        sparse = scipy.sparse.csr_array(matrix)
+        used, counts = np.unique(sparse.indices), np.diff(sparse.indptr)
+        if not len(used):
+            return cls(np.append(offsets, 0), np.zeros((len(offsets) + 1, 1)), np.zeros((1, 1), int))
+        if 4 * counts.max() > len(used):
+            return cls(offsets, sparse[:, used].toarray(), used[None])
+        present = np.arange(counts.max()) < counts[:, None]
+        coefficients, columns = np.zeros(present.shape), np.zeros(present.shape, int)
+        coefficients[present], columns[present] = sparse.data, sparse.indices
+        return cls(offsets, coefficients, columns)
+
+    def __call__(self, weights: jax.Array) -> jax.Array:
+        picked = once(lambda: weights.at[self.columns].get(mode="clip"))
+        if weights.ndim == 1:
+            return self.offsets - once(lambda: (picked * self.coefficients).sum(1))
+
+        def subtract(j: jax.Array, rest: jax.Array) -> jax.Array:  # by columns, along the lanes
+            return rest - jnp.asarray(self.coefficients)[:, j, None] * picked[:, j]
+
+        offsets = jnp.broadcast_to(self.offsets[:, None], (len(self.offsets), weights.shape[1]))
+        return jax.lax.fori_loop(0, self.columns.shape[1], subtract, offsets)
 
 
 class ValueErrors(struct.PyTreeNode):
-    """`rmsve`, weighted by the behavior policy's state distribution, and `rmse`, unweighted."""
+    """`rmsve`, `rmse` and, for linear features, `rmspbe`."""
 
     observations: np.ndarray
     true_values: np.ndarray
     distribution: np.ndarray
+    projected: Residuals | None
 
     @classmethod
     def of(cls, agent: Prediction, task: Task) -> "ValueErrors":
         """Solves the task's model in float64, so call this outside `jit`."""
-        bound: Any = agent.bind(task.spec)
-        model = task.model()
-        values = Chain.of(model, bound.target_policy).values(float(bound.discount))
-        shares = Chain.of(model, bound.behavior_policy).distribution(task.spec.time_limit)
-        return cls(model.observations, values, shares)
+        problem, projected = Problem.of(agent, task), None
+        by_state = problem.model.observations, problem.true_values, problem.distribution
+        with contextlib.suppress(TooLarge):
+            q = problem.projection
+            projected = Residuals.of(q @ problem.target.rewards, q @ problem.differences)
+        observations, values, shares = (x[problem.counted] for x in by_state)
+        return cls(observations, values, shares, projected)
 
     def __call__(self, agent: Prediction, state: Any) -> dict[str, jax.Array]:
-        v, weights = agent.value_function, agent.weights(state)
+        v, weights = agent.value_function, once(lambda: agent.weights(state))
         values = jax.vmap(lambda s: v.value(weights, v.input(s)))(self.observations)
         errors = values - _beside(self.true_values, values)
         return {
             "rmsve": root_sum_of_squares(errors * _beside(jnp.sqrt(self.distribution), errors)),
             "rmse": root_sum_of_squares(errors) / len(errors) ** 0.5,
-        }
+        } | ({"rmspbe": root_sum_of_squares(self.projected(weights))} if self.projected else {})
 
 
 def root_sum_of_squares(x: jax.Array) -> jax.Array:
     """The norm along the first axis, finite for as long as `x` is."""
-    scale = jax.lax.stop_gradient(jnp.abs(x).max(0, keepdims=True)).clip(1, 2.0**100)
-    return scale[0] * jnp.sqrt(((x / scale) ** 2).sum(0))
+    scale = once(lambda: jnp.where(jnp.isinf(jax.lax.stop_gradient(x**2).sum(0)), 2.0**-80, 1))
+    return jnp.sqrt(((x * scale[None]) ** 2).sum(0)) / scale
 
 
 def _beside(per_state: Any, like: jax.Array) -> jax.Array:

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from vfa_jax.sweeps.cases import Case, as_input
-from vfa_jax.sweeps.plan import Plan
+from vfa_jax.sweeps.cases import Case, names_in
+from vfa_jax.sweeps.plan import Plan, as_input
 from vfa_jax.training.loop import Loop
 
 SMALLEST_ROOM = 1024
@@ -52,10 +52,11 @@ class Batch:
 
 def make_batches(plan: Plan) -> list[Batch]:
     """The plan's cases, merged wherever structure and arrays agree."""
-    limit = max(case.loop.task.spec.time_limit for case in plan.cases)
+    limit = max(case.task.spec.time_limit for case in plan.cases)
     groups: dict[Any, list[Batch]] = {}
-    for case in plan.cases:
-        batch = _batch(case, plan.grid.cells(case)[:, 0], _first_room(case.loop, limit))
+    for case, loop in zip(plan.cases, plan.loops, strict=True):
+        roomy = _with_room(loop, _first_room(loop, limit))
+        batch = _batch(case, roomy, plan.grid.cells(case)[:, 0])
         arrays = [x if x is None else (x.shape, x.dtype, x.tobytes()) for x in batch.shared]
         dtypes = [x if x is None else x.dtype for x in batch.columns]
         groups.setdefault((batch.structure, batch.cells.shape[1], *arrays, *dtypes), []).append(
@@ -86,8 +87,8 @@ def _with_room(loop: Loop, room: int) -> Loop:
     return loop.replace(task=loop.task.replace(spec=spec))
 
 
-def _batch(case: Case, cells: np.ndarray, room: int) -> Batch:
-    loop, lanes = _with_room(case.loop, room), _count_lanes(case)
+def _batch(case: Case, loop: Loop, cells: np.ndarray) -> Batch:
+    lanes = _count_lanes(case)
     rows = -(-case.size // lanes)
     settings = np.minimum(np.arange(rows * lanes), case.size - 1).reshape(rows, lanes)
     picks = np.unravel_index(settings, [len(values) for values in case.numbers.values()] or [1])
@@ -109,7 +110,7 @@ def _batch(case: Case, cells: np.ndarray, room: int) -> Batch:
 
 def _count_lanes(case: Case) -> int:
     """How many settings to put side by side. Few sizes are used, so that few are compiled."""
-    agent: Any = case.loop.agent
+    agent: Any = case.agent
     if not agent.shares_trajectories or case.size == 1:
         return 1
     fitting = _LANE_WEIGHTS // agent.v.features.size
@@ -121,10 +122,7 @@ def _count_lanes(case: Case) -> int:
 
 
 def _leaf_paths(loop: Loop) -> list[tuple[str, ...]]:
-    return [
-        tuple(getattr(part, "name", "") for part in path)
-        for path, _ in jax.tree.leaves_with_path(loop)
-    ]
+    return [names_in(path) for path, _ in jax.tree.leaves_with_path(loop)]
 
 
 def _merged(group: list[Batch]) -> Batch:

@@ -8,14 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from vfa_jax.agents.prediction import Prediction
-from vfa_jax.analysis.value_errors import ValueErrors
+from vfa_jax.agents.protocol import Agent
+from vfa_jax.envs.task import Task
 from vfa_jax.envs.catalog import NamedTask, build_task
 from vfa_jax.sweeps import components, paths
 from vfa_jax.sweeps.config import Arm
-from vfa_jax.training.loop import Loop
-from vfa_jax.training.run import Budget
-from vfa_jax.training.train import check_budget
 from vfa_jax.validation import keys_of, with_known_keys
 
 
@@ -24,8 +21,9 @@ class Case:
     """Settings that differ only in plain numbers of the agent. There may be millions."""
 
     arm: Arm
-    loop: Loop
-    """The first setting."""
+    agent: Agent
+    """The first setting, bound to the task."""
+    task: Task
     numbers: dict[paths.Path, np.ndarray]
     """The swept numbers. The settings are their grid, the last counting fastest."""
     choices: dict[paths.Path, int]
@@ -33,13 +31,21 @@ class Case:
     values: dict[str, Any]
     """The sections of the first setting, with every default filled in."""
 
+    def agents(self) -> Iterator[Agent]:
+        """Every setting."""
+        for numbers in itertools.product(*self.numbers.values()):
+            own = dict(zip(self.numbers, numbers, strict=True))
+            yield jax.tree.map_with_path(
+                lambda path, leaf, own=own: own.get(("agent", *names_in(path)), leaf), self.agent
+            )
+
     @property
     def size(self) -> int:
         """How many settings there are."""
         return int(np.prod([len(values) for values in self.numbers.values()]))
 
 
-def expand(arm: Arm, budget: Budget) -> Iterator[Case]:
+def expand(arm: Arm) -> Iterator[Case]:
     """All the cases of an arm.
 
     Where a name is swept, a key goes to the names that have it, and one that none has is refused.
@@ -62,9 +68,9 @@ def expand(arm: Arm, budget: Budget) -> Iterator[Case]:
         for picks in _grid(arm, others):
             choices = names | dict(zip(others, picks, strict=True))
             chosen = _only_own_keys(_sections(arm, first_values | choices), keys)
-            loop, values = _build(chosen, budget, tasks)
+            agent, task, values = _build(chosen, tasks)
             numbers = {path: _numbers(arm, chosen, path) for path in numeric}
-            yield Case(arm, loop, numbers, choices, values)
+            yield Case(arm, agent, task, numbers, choices, values)
 
 
 def _grid(arm: Arm, keys: list[paths.Path]) -> Iterator[tuple[int, ...]]:
@@ -141,23 +147,19 @@ def _numbers(arm: Arm, sections: dict[str, Any], path: paths.Path) -> np.ndarray
 
 
 def _build(
-    sections: dict[str, Any], budget: Budget, tasks: dict[str, NamedTask]
-) -> tuple[Loop, dict[str, Any]]:
+    sections: dict[str, Any], tasks: dict[str, NamedTask]
+) -> tuple[Agent, Task, dict[str, Any]]:
     env = sections["env"]
     if repr(env) not in tasks:
         tasks[repr(env)] = build_task(env["name"], env["params"])
     task, name, params = tasks[repr(env)]
-    check_budget(budget, task)
     agent = components.build_agent(sections).bind(task.spec)
-    exact = task.has_model and isinstance(agent, Prediction)
-    loop = Loop(agent, task, budget, ValueErrors.of(agent, task) if exact else None, None, ())  # type: ignore[arg-type]
     used = components.values_used(agent)
     features = {"features": own} if (own := used.pop("features", None)) else {}
     values = {"env": {"name": name, "params": params}, **features, "agent": used}
-    return jax.tree.map(as_input, loop), values
+    return agent, task, values
 
 
-def as_input(leaf: Any) -> np.ndarray:
-    """A leaf in the dtype that compiled code takes."""
-    array = np.asarray(leaf)
-    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+def names_in(path: tuple[Any, ...]) -> tuple[str, ...]:
+    """A leaf's path in a pytree, as the names of fields."""
+    return tuple(getattr(part, "name", "") for part in path)

@@ -1,18 +1,24 @@
 """A whole sweep, checked and laid out, before anything is compiled or written."""
 
+import contextlib
 import dataclasses
+import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import jax
+import numpy as np
 
+from vfa_jax.agents.prediction import Prediction
+from vfa_jax.analysis.value_errors import ValueErrors
 from vfa_jax.errors import ConfigError, match_name
-from vfa_jax.sweeps.cases import Case, as_input, expand
+from vfa_jax.sweeps.cases import Case, expand
 from vfa_jax.sweeps.config import MAX_RUNS, Arm, Config
 from vfa_jax.sweeps.grid import Grid
 from vfa_jax.training.loop import GREEDY_METRICS, Loop
 from vfa_jax.training.meter import METRICS
-from vfa_jax.training.train import recording
+from vfa_jax.training.train import check_budget, recording
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,40 +34,54 @@ class Plan:
         """How many runs are computed."""
         return sum(case.size for case in self.cases) * len(self.config.seeds)
 
+    @functools.cached_property
+    def loops(self) -> list[Loop]:
+        """The loop of each case's first setting. It records those of the extras that it offers."""
+        wanted = [name for name in self.config.record if name != "weights"]
+        loops, offers = [], {}
+        for case in self.cases:
+            agent, task = case.agent, case.task
+            with _naming(case.arm):
+                exact = ValueErrors.of(agent, task) if isinstance(agent, Prediction) and task.has_model else None
+            loop = Loop(agent, task, self.config.budget, exact, None, ())
+            if (structure := jax.tree.structure((agent, exact))) not in offers:
+                offers[structure] = _offers(loop) if wanted else ([], [])
+            own = tuple(name for name in offers[structure][0] if name.lower() in wanted)
+            loops.append(jax.tree.map(as_input, recording(loop, own, self.config.evaluation)))
+        offered = {name: None for kinds in offers.values() for names in kinds for name in names}
+        for name in wanted:
+            match_name(name, ["weights", *offered, *METRICS], "record", "name")
+        return loops
+
 
 def make_plan(config: Config) -> Plan:
     """The plan, or a ConfigError for the first fault in any setting."""
     settings = sum(math.prod(map(len, arm.axes.values())) for arm in config.arms)
     if (runs := settings * len(config.seeds)) > MAX_RUNS:
         raise ConfigError(f"sweep, seeds: these make {runs:,} runs, and the limit is {MAX_RUNS:,}")
-    cases = [case for arm in config.arms for case in _cases(arm, config)]
-    _add_records(cases, config)
+    cases = []
+    for arm in config.arms:
+        with _naming(arm):
+            for case in expand(arm):
+                check_budget(config.budget, case.task)
+                cases.append(case)
     return Plan(config, cases, Grid.of(cases))
 
 
-def _cases(arm: Arm, config: Config) -> list[Case]:
+def as_input(leaf: Any) -> np.ndarray:
+    """A leaf in the dtype that compiled code takes."""
+    array = np.asarray(leaf)
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
+
+
+@contextlib.contextmanager
+def _naming(arm: Arm) -> Iterator[None]:
     try:
-        return list(expand(arm, config.budget))
+        yield
     except ConfigError as error:
         if arm.label is None:
             raise
         raise ConfigError(f"agents.{arm.label}: {error}") from error.__cause__
-
-
-def _add_records(cases: list[Case], config: Config) -> None:
-    """Has each case record those of the extras that it offers."""
-    wanted = [name for name in config.record if name != "weights"]
-    offers: dict[Any, tuple[list[str], list[str]]] = {}
-    for case in cases:
-        structure = jax.tree.structure((case.loop.agent, case.loop.measure))
-        if structure not in offers:
-            offers[structure] = _offers(case.loop) if wanted else ([], [])
-        own = tuple(name for name in offers[structure][0] if name.lower() in wanted)
-        loop = recording(case.loop, own, config.evaluation)
-        case.loop = loop.replace(evaluation=jax.tree.map(as_input, loop.evaluation))
-    offered = {name: None for kinds in offers.values() for names in kinds for name in names}
-    for name in wanted:
-        match_name(name, ["weights", *offered, *METRICS], "record", "name")
 
 
 def _offers(loop: Loop) -> tuple[list[str], list[str]]:

@@ -12,6 +12,7 @@ from vfa_jax.sweeps.axes import to_json
 from vfa_jax.sweeps.cases import Case
 from vfa_jax.sweeps.config import Arm
 from vfa_jax.sweeps.plan import Plan
+from vfa_jax.training.train import evaluates
 
 _PACKAGES = ("vfa-jax", "jax", "jaxlib", "flax", "gymnax", "numpy", "xarray")
 
@@ -45,8 +46,8 @@ def resolved_config(plan: Plan) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         resolved = arms[None]
     else:
         resolved = {"agents": {label: own.pop("agent", {}) | own for label, own in arms.items()}}
-    if any(case.loop.evaluation for case in plan.cases):
-        steps = {int(case.loop.evaluation.steps) for case in plan.cases if case.loop.evaluation}  # type: ignore[arg-type]
+    if any(evaluates(case.agent, config.record) for case in plan.cases):
+        steps = {config.evaluation.bind(case.task).steps for case in plan.cases}
         agreed = {"steps": steps.pop()} if len(steps) == 1 else {}
         resolved["evaluation"] = {"episodes": config.evaluation.episodes} | agreed
     is_count = np.array_equal(config.seeds, np.arange(len(config.seeds)))

@@ -67,9 +67,14 @@ def train(
 
 def recording(loop: Loop, record: tuple[str, ...], evaluation: Evaluation | None) -> Loop:
     """The loop with these further curves, and with greedy evaluation if anything needs it."""
-    evaluates = loop.agent.judged_greedily or set(record) & set(GREEDY_METRICS)
-    evaluation = (evaluation or Evaluation()).bind(loop.task) if evaluates else None
+    needed = evaluates(loop.agent, record)
+    evaluation = (evaluation or Evaluation()).bind(loop.task) if needed else None
     return loop.replace(record=tuple(record), evaluation=evaluation)
+
+
+def evaluates(agent: Agent, record: tuple[str, ...]) -> bool:
+    """Whether the greedy policy is tried out."""
+    return agent.judged_greedily or bool(set(record) & set(GREEDY_METRICS))
 
 
 def make_budget(steps: Any, episodes: Any, points: Any, stall_after: Any) -> Budget:

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from vfa_jax.fields import Number
 from vfa_jax.precision import Wide, in_float64
 
-BLOCK = 512
-"""Rows in one matrix product."""
+BLOCK = 488
+"""Rows in one matrix product. With a power of two, a transposed block thrashes the cache."""
 
 
 class Rows(NamedTuple):
@@ -50,7 +50,9 @@ class Rows(NamedTuple):
     def add_products(self, total: jax.Array, other: jax.Array) -> jax.Array:
         """total + XᵀY, for Y of shape (N, m)."""
         if self.columns is None:
-            return total + jnp.matmul(self.values.T, other, precision="highest")
+            # XLA's fast CPU kernel does not take a transposed left side.
+            transposed = jax.lax.optimization_barrier(self.values.T)
+            return total + jnp.matmul(transposed, other, precision="highest")
 
         def add_column(
             total: jax.Array, column: tuple[jax.Array, jax.Array]
@@ -94,7 +96,7 @@ def _plus(
     transposed, right, squares = (part.joined() for part in sums)
     differences = x if onward is None else x.minus(onward)
     if x.columns is None:
-        squares += (x.values**2).sum(0)
+        squares += jnp.ones_like(rewards) @ x.values**2  # faster than a sum down columns
     else:
         squares = squares.at[x.columns].add(x.values**2)
     return NormalEquations(
