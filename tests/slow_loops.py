@@ -1,6 +1,6 @@
 """Every agent as a slow NumPy loop, written from its equations, on the maze of `toy_tasks`.
 
-They share nothing with the library but the uniform numbers that actions are drawn with.
+They share nothing with the library but the random numbers.
 """
 
 import dataclasses
@@ -12,6 +12,7 @@ import numpy as np
 from toy_tasks import Maze
 
 from vfa_jax.training.streams import Streams
+from vfa_jax.updates.batch_prediction import draw_row
 
 
 @functools.cache
@@ -21,7 +22,7 @@ def uniforms(seed, between_episodes):
     def uniform(step):
         return streams.tick(step, step, between_episodes=between_episodes).uniform
 
-    return np.asarray(jax.jit(jax.vmap(uniform))(np.arange(2000, dtype=np.int32)), float)
+    return np.asarray(jax.jit(jax.vmap(uniform))(np.arange(4000, dtype=np.int32)), float)
 
 
 @dataclasses.dataclass
@@ -36,6 +37,10 @@ class Slow:
     n: int = 1
     epsilon: float | None = None
     beta: float = 0.0
+    kappa: float = 0.0
+    interest: object = 1.0
+    adagrad: bool = False
+    squares: object = 0.1
     replacing: bool = False
     scale: object = 1.0
     behavior: object = (1 / 3,) * 3
@@ -79,9 +84,16 @@ class Slow:
     def step_size(self):
         return (self.alpha(self.t - 1) if callable(self.alpha) else self.alpha) * self.scale
 
+    def change(self, direction):
+        """A step of SGD or, as optax defines it, of Adagrad."""
+        if self.adagrad:
+            self.squares = self.squares + direction**2
+            direction = direction / np.sqrt(self.squares + 1e-7)
+        self.w = self.w + self.step_size() * direction
+
     def toward(self, target, s, a):
         x = self.x(s, a)
-        self.w = self.w + self.step_size() * self.rho(s, a) * (target - x @ self.w) * x
+        self.change(self.rho(s, a) * (target - x @ self.w) * x)
 
     def steps(self):
         """One episode's (s, a, r, s′, γ, a′). Each a′ is chosen before the caller learns."""
@@ -106,7 +118,7 @@ def backward_view(m):
         for s, a, r, after, gamma, following in m.steps():
             delta = r - average_reward + gamma * m.x(after, following) @ m.w - m.x(s, a) @ m.w
             z = m.add_to_trace(z, s, a)
-            m.w = m.w + m.step_size() * delta * z
+            m.change(delta * z)
             average_reward += m.beta * delta
 
 
@@ -117,7 +129,7 @@ def looking_ahead(m, watkins):
             r, after, gamma, over = m.move(s, a, length)
             value = m.q(after).max() if watkins else m.policy(after) @ m.q(after)
             z = m.add_to_trace(z, s, a)
-            m.w = m.w + m.step_size() * (r + gamma * value - m.x(s, a) @ m.w) * z
+            m.change((r + gamma * value - m.x(s, a) @ m.w) * z)
             if over:
                 break
             s, a = after, m.act(after)
@@ -173,7 +185,102 @@ def online_lambda_return(m):
             m.w = w
 
 
+def gradient_td(m, gtd2=False):
+    second = dataclasses.replace(m, w=0 * m.w, alpha=m.beta)
+    for _ in range(m.episodes):
+        z = 0 * m.w
+        for s, a, r, after, gamma, following in m.steps():
+            x, onward, h = m.x(s, a), m.x(after, following), second.w
+            delta = r + gamma * onward @ m.w - x @ m.w
+            z = m.add_to_trace(z, s, a)
+            m.change(((h @ x) * x if gtd2 else delta * z) - gamma * (1 - m.lam) * (z @ h) * onward)
+            second.change(delta * z - (h @ x) * x - m.kappa * h)
+
+
+def greedy_gq(m):
+    def greedy(s):
+        return dataclasses.replace(m, epsilon=0).policy(s)
+
+    h = 0 * m.w
+    for _ in range(m.episodes):
+        z, s, a = 0 * m.w, 0, m.act(0, first=True)
+        for length in itertools.count(1):
+            x, rho = m.x(s, a), greedy(s)[a] / m.policy(s)[a]
+            r, after, gamma, over = m.move(s, a, length)
+            onward = sum(p * m.x(after, b) for b, p in enumerate(greedy(after)))
+            delta = r + gamma * onward @ m.w - x @ m.w
+            z = m.gamma * m.lam * rho * z + x
+            m.change(delta * z - gamma * (1 - m.lam) * (z @ h) * onward)
+            h = h + m.beta * (delta * z - (h @ x) * x)
+            if over:
+                break
+            s, a = after, m.act(after)
+
+
+def emphatic(m):
+    for _ in range(m.episodes):
+        z, follow_on, last_rho = 0 * m.w, 0.0, 0.0
+        for s, a, r, after, gamma, following in m.steps():
+            interest = np.broadcast_to(m.interest, 6)[s]
+            follow_on = m.gamma * last_rho * follow_on + interest
+            emphasis, last_rho = m.lam * interest + (1 - m.lam) * follow_on, m.rho(s, a)
+            z = last_rho * (m.gamma * m.lam * z + emphasis * m.x(s, a))
+            m.change((r + gamma * m.x(after, following) @ m.w - m.x(s, a) @ m.w) * z)
+
+
+@jax.jit
+def replayed_rows(seed, step, rows):
+    key = Streams.of(jax.random.key(seed)).tick(step, step, between_episodes=True).key
+    return jax.vmap(lambda i: draw_row(jax.random.fold_in(key, 0), i, rows))(np.arange(160))
+
+
+def replay(m):
+    stored = []
+    for _ in range(m.episodes):
+        steps = list(m.steps())
+        stored += [steps[t:] for t in range(len(steps))]
+        for row in np.asarray(replayed_rows(m.seed, m.t, len(stored)))[: 4 * len(steps)]:
+            m.toward(return_from(m, stored[row], None), *stored[row][0][:2])
+
+
+def lstd(m):
+    a_sum, b_sum = np.zeros((len(m.w), len(m.w))), 0 * m.w
+    for _ in range(m.episodes):
+        z = 0 * m.w
+        for s, a, r, after, gamma, following in m.steps():
+            z = m.add_to_trace(z, s, a)
+            a_sum += np.outer(z, m.x(s, a) - gamma * m.x(after, following))
+            b_sum += r * z
+    m.w = np.linalg.solve(a_sum + m.kappa * np.eye(len(m.w)), b_sum)
+
+
+def batch_control(m, policy_iteration):
+    steps = [step for _ in range(m.episodes) for step in m.steps()]
+    x = np.array([m.x(s, a) for s, a, *_ in steps])
+    _, _, rewards, afters, gammas, _ = map(np.array, zip(*steps, strict=True))
+    ridge, m.epsilon = m.kappa * np.eye(len(m.w)), 0
+    for _ in range(m.n):
+        by_state = [sum(p * m.x(s, a) for a, p in enumerate(m.policy(s))) for s in range(6)]
+        onward = gammas[:, None] * np.array(by_state)[afters]
+        if policy_iteration:
+            m.w = np.linalg.solve(x.T @ (x - onward) + ridge, x.T @ rewards)
+        else:
+            m.w = np.linalg.solve(x.T @ x + ridge, x.T @ (rewards + onward @ m.w))
+
+
+SOLVERS = {
+    "lstd": lstd,
+    "lsmc": lstd,
+    "lspi": functools.partial(batch_control, policy_iteration=True),
+    "fitted_q": functools.partial(batch_control, policy_iteration=False),
+}
 LOOPS = {
+    "gtd2": functools.partial(gradient_td, gtd2=True),
+    "tdc": gradient_td,
+    "tdrc": gradient_td,
+    "greedy_gq": greedy_gq,
+    "emphatic_td": emphatic,
+    "replay_sgd": replay,
     "monte_carlo": functools.partial(off_line, monte_carlo=True),
     "td": backward_view,
     "n_step_td": n_step,

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import toy_tasks
-from slow_loops import LOOPS, Slow
+from slow_loops import LOOPS, SOLVERS, Slow
 
 import vfa_jax as vfa
 from vfa_jax.validation import keys_of
@@ -32,18 +32,22 @@ def state_features(section):
     return np.array([np.bincount(tiles(s).indices, minlength=1024) for s in range(6)], float)
 
 
+def feature_table(features, control):
+    """The weights' shape, and x(s, a) at [s, a]."""
+    if features["name"] is toy_tasks.by_action:
+        return (5,), toy_tasks.BY_ACTION
+    rows = state_features(features)
+    if control:
+        return (3, rows.shape[1]), np.einsum("ab,sf->sabf", np.eye(3), rows)
+    return rows.shape[1:], np.repeat(rows[:, None], 3, axis=1)
+
+
 def check(name, features, agent=None, step_sizes=(0.02, 0.11), **slow):
     keys = keys_of(vfa.AGENTS[name])
-    if features["name"] is toy_tasks.by_action:
-        shape, table = (5,), toy_tasks.BY_ACTION
-    elif is_control(name):
-        rows = state_features(features)
-        shape, table = (3, rows.shape[1]), np.einsum("ab,sf->sabf", np.eye(3), rows)
-    else:
-        rows = state_features(features)
-        shape, table = rows.shape[1:], np.repeat(rows[:, None], 3, axis=1)
+    shape, table = feature_table(features, is_control(name))
     first = np.random.default_rng(4).normal(size=shape).round(3)
     settings = {"discount": 0.9, "epsilon": 0.3, "n": 3, "secondary_step_size": 0.05}
+    settings |= {"regularization": 0.5}
     settings = {key: value for key, value in settings.items() if key in keys} | (agent or {})
     decays = [0, 0.7, 1] if "trace_decay" in keys else [0]
     results = vfa.sweep(
@@ -72,6 +76,7 @@ def check(name, features, agent=None, step_sizes=(0.02, 0.11), **slow):
             n=settings.get("n"),
             epsilon=settings.get("epsilon"),
             beta=settings.get("secondary_step_size", 0),
+            kappa=settings.get("regularization", 0),
             limit=limit,
             can_end=can_end,
             seed=5,
@@ -87,7 +92,7 @@ def check(name, features, agent=None, step_sizes=(0.02, 0.11), **slow):
 
 
 def test_every_agent_has_a_slow_loop():
-    assert set(LOOPS) == set(vfa.AGENTS)
+    assert {*LOOPS, *SOLVERS} == set(vfa.AGENTS)
 
 
 @pytest.mark.parametrize("name", LOOPS)
@@ -118,12 +123,12 @@ def test_replacing_traces(name, features):
     check(name, features, {"trace": "replacing"}, (0.05,), replacing=True)
 
 
-@pytest.mark.parametrize("name", ["sarsa", "lambda_return_sarsa", "true_online_sarsa"])
+@pytest.mark.parametrize("name", ["sarsa", "lambda_return_sarsa", "true_online_sarsa", "greedy_gq"])
 def test_features_of_state_and_action(name):
     check(name, {"name": toy_tasks.by_action})
 
 
-@pytest.mark.parametrize("name", ["td", "true_online_td", "monte_carlo"])
+@pytest.mark.parametrize("name", ["td", "true_online_td", "monte_carlo", "tdrc"])
 def test_scaled_fourier_steps_under_a_schedule(name):
     check(
         name,
@@ -132,3 +137,51 @@ def test_scaled_fourier_steps_under_a_schedule(name):
         alpha=lambda t: np.interp(t, [0, 50], [0.1, 0.01]),
         scale=np.array([1, 1, 0.5]),
     )
+
+
+@pytest.mark.parametrize("name", ["td", "n_step_sarsa", "lambda_return", "q_learning", "tdrc"])
+def test_an_optimizer(name):
+    check(name, {"name": toy_tasks.overlapping}, {"optimizer": "adagrad"}, adagrad=True)
+
+
+def test_interest_by_state():
+    interest = [1, 0, 0.5, 2, 0, 1]
+    check("emphatic_td", {"name": "table"}, {"interest": interest}, (0.02,), interest=interest)
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "at_once"),
+    [
+        *((name, {"name": toy_tasks.overlapping}, False) for name in SOLVERS),
+        *((name, {"name": "table"}, True) for name in ["lstd", "lspi", "fitted_q"]),
+        ("lspi", {"name": toy_tasks.by_action}, False),
+    ],
+)
+def test_solvers(name, features, at_once, ordinary_path):
+    if at_once:
+        ordinary_path()
+    control = name in ("lspi", "fitted_q")
+    shape, table = feature_table(features, control)
+    own = {"iterations": 3} if control else {"target_policy": TARGET}
+    own |= {"trace_decay": 0.6} if name == "lstd" else {}
+    results = vfa.sweep(
+        {
+            "env": toy_tasks.Maze,
+            "features": features,
+            "agent": {"name": name, "discount": 0.9, "ridge": 0.3, "behavior_policy": BEHAVIOR}
+            | own,
+            "episodes": 200,
+            "points": 3,
+            "record": ["weights"],
+            "sweep": {"env.can_end": [True, False], "env.max_steps_in_episode": [40, 7, 3]},
+        }
+    )
+    for can_end, limit in ENDINGS:
+        model = Slow(
+            lambda s, a: table[s, a].ravel(), np.zeros(shape).ravel(), alpha=0, gamma=0.9, n=3,
+            lam=own.get("trace_decay", 1), kappa=0.3, behavior=BEHAVIOR, target=TARGET,
+            limit=limit, can_end=can_end, episodes=200,
+        )  # fmt: skip
+        SOLVERS[name](model)
+        learned = results.weights.sel(can_end=can_end, max_steps_in_episode=limit).values.ravel()
+        np.testing.assert_allclose(learned, model.w, atol=2e-5 * np.abs(model.w).max())

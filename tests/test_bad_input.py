@@ -18,6 +18,11 @@ steps: 1000
 """
 
 
+def mdp(**arrays):
+    params = {"transitions": [[[0, 1]], [[1, 0]]], "rewards": [0, 1]} | arrays
+    return {"env": {"name": "finite_mdp", "params": params}, "features": None, "agent": "td"}
+
+
 def agent(**keys):
     return {"agent": {"name": "sarsa", **keys}}
 
@@ -63,6 +68,24 @@ def agent(**keys):
         ({"agent": {"name": "n_step_sarsa", "n": 2e9}}, "one run would need"),
         (WALK | {"agent": {"name": "td", "target_policy": [0.5, 0.6]}}, "sums to 1.1"),
         (WALK | {"agent": {"name": "td", "behavior_policy": [1, 0]}}, "never takes action 1"),
+        (agent(optimizer="adamm"), "agent.optimizer: unknown optimizer 'adamm'; the nearest is"),
+        (agent(optimizer={"name": "adam", "b3": 1}), "agent.optimizer.b3: unknown key"),
+        ({"agent": {"name": "true_online_sarsa", "optimizer": "adam"}}, "plain SGD only"),
+        ({"agent": "lstd", "features": {"name": "tile_coding", "tiles": 99}}, "at most 16,384"),
+        (agent(target_policy=[1, 0, 0]), "agent.target_policy: unknown key"),
+        ({"agent": "td", "record": "greedy_return"}, "record: unknown name"),
+        ({"evaluation": {"episode": 3}}, "the nearest is 'episodes'"),
+        (mdp(transitions=[[[0.5, 0.4]], [[1, 0]]]), r"transitions: row \[0, 0\] sums to 0.9"),
+        (mdp(transitions=[[[1.5, -0.5]], [[1, 0]]]), "transitions: probabilities must be"),
+        (mdp(transitions=[[[1, 0, 0]], [[1, 0, 0]]]), r"not \(states, actions, states\)"),
+        (mdp(transitions=[[[1, 0]], [[1]]]), "its rows differ in length"),
+        (mdp(rewards=[0, 1, 2]), "env.params.rewards: has shape"),
+        (mdp(rewards=[0, float("nan")]), r"rewards\[1\]: should be a finite number"),
+        (mdp(features=[[1.0]]), "has 1 rows, but the task has 2 states"),
+        (mdp(terminal=[2]), "states are numbered 0 to 1"),
+        (mdp(terminal=[1], start=1), "cannot start in a terminal state"),
+        (mdp(discount=1), "must be below 1 on a task that never ends"),
+        (mdp(transitions=[[[1, 0]], [[0, 1]]], terminal=[1], discount=1), "may never end"),
         ({"steps": None}, "give exactly one"),
         ({"episodes": 5}, "give exactly one"),
         ({"steps": 1e10}, "steps: should be less than"),

@@ -48,7 +48,9 @@ def test_list_shows_every_name_with_its_keys():
 
 @pytest.mark.parametrize("name", bundled_configs())
 def test_bundled_configs_are_valid(name):
-    assert make_plan(parse_config(read_config(name))).runs >= (1000 if name == "demo" else 1)
+    plan = make_plan(parse_config(read_config(name)))
+    assert len(plan.loops) == len(plan.cases)
+    assert plan.runs >= (1000 if name == "demo" else 1)
 
 
 def test_progress_off_a_terminal_is_plain_lines(capsys, monkeypatch):
@@ -77,3 +79,12 @@ assert before == dict(os.environ) and config.items() <= jax.config.values.items(
 print("clean")
 """
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "clean\n"
+
+
+def test_analyze():
+    shown = vfa_command("analyze", "baird").stdout
+    assert "unstable at every step size" in shown
+    assert "-2.338" in shown
+    assert vfa_command("analyze", "boyan_chain").stdout.count("stable") == 6
+    refused = vfa_command("analyze", "demo")
+    assert (refused.exit_code, "no finite model" in refused.stderr) == (2, True)

@@ -20,6 +20,8 @@ def make(name, step_size=0.05, trace_decay=0.6):
     cls = vfa.AGENTS[name]
     traced = {"trace_decay": trace_decay} if "trace_decay" in keys_of(cls) else {}
     features = vfa.from_function(overlapping)
+    if "step_size" not in keys_of(cls):
+        return cls(features=features, ridge=step_size, **traced)
     return cls(features=features, step_size=step_size, initial_weights=0.1, **traced)
 
 
@@ -33,7 +35,7 @@ def test_runs_under_vmap_are_those_of_a_sweep_and_ignore_their_neighbours(name):
         return vfa.train(make(name, step_size), TASK, jax.random.key(seed), steps=60, points=4)
 
     seeds = jnp.array([0, 1, 0])
-    tame, wild = run(jnp.array([0.05] * 3), seeds), run(jnp.array([0.05, 1e30, 0.01]), seeds)
+    tame, wild = run(jnp.array([0.05] * 3), seeds), run(jnp.array([0.05, jnp.nan, 0.01]), seeds)
     assert len(traces) == 1
     assert wild.diverged.tolist() == [False, True, False]
     np.testing.assert_array_equal(wild.weights[0], tame.weights[0])
@@ -64,13 +66,14 @@ def test_a_step_keeps_shapes_and_is_the_same_eagerly(name):
 
     def episode(agent, state):
         state, _ = agent.start(state, jnp.int32(0), tick)
-        return agent.finish(agent.step(state, outcome, tick)[0], tick)
+        state = agent.finish(agent.step(state, outcome, tick)[0], tick)
+        return agent.solve(agent.digest(state, tick))
 
     with jax.numpy_rank_promotion("raise"):
         first = agent.init(KEY, spec)
         compiled = jax.jit(episode)(agent, first)
     chex.assert_trees_all_equal_shapes_and_dtypes(first, compiled)
-    chex.assert_trees_all_close(episode(agent, first), compiled, atol=1e-6)
+    chex.assert_trees_all_close(episode(agent, first), compiled, atol=1e-6, rtol=1e-5)
 
 
 def test_the_gradient_through_a_run_matches_finite_differences(name):
@@ -80,7 +83,9 @@ def test_the_gradient_through_a_run_matches_finite_differences(name):
 
     with jax.enable_x64():
         at, h = jnp.array([0.05, 0.0]), 1e-7
-        both = jax.jit(jax.value_and_grad(loss))
+        # Iterating until stable takes an unknown number of rounds, which only forward mode allows.
+        derivative = jax.jacfwd if vfa.AGENTS[name].judged_greedily else jax.grad
+        both = jax.jit(lambda numbers: (loss(numbers), derivative(loss)(numbers)))
         value, gradient = both(at)
         differences = [(both(at + h * step)[0] - value) / h for step in np.eye(2)]
     assert gradient[0] != 0

@@ -8,8 +8,10 @@ import vfa_jax as vfa
 from vfa_jax.validation import keys_of
 
 DISCOUNTED = [name for name, cls in vfa.AGENTS.items() if "discount" in keys_of(cls)]
-TRACED = [name for name in DISCOUNTED if "trace_decay" in keys_of(vfa.AGENTS[name])]
-EPISODIC = [name for name, cls in vfa.AGENTS.items() if cls.stores_episodes]
+TRACED = [
+    name for name in DISCOUNTED if {"trace_decay", "step_size"} <= {*keys_of(vfa.AGENTS[name])}
+]
+EPISODIC = [name for name, cls in vfa.AGENTS.items() if cls.stores_episodes and not cls.stores_run]
 
 
 def weights(env, name, features="table", **settings):
@@ -36,13 +38,14 @@ def test_a_cut_episode_bootstraps_from_the_state_before_the_reset(name):
     np.testing.assert_allclose(learned, [1, 2], rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", [*TRACED, "n_step_td", "n_step_sarsa"])
+@pytest.mark.parametrize(
+    "name", [*(name for name in TRACED if name != "gtd2"), "n_step_td", "n_step_sarsa"]
+)
 def test_the_update_after_a_cut_moves_only_the_start_state(name):
     corridor = tables([[1], [2], [3], [3]], [[1]] * 4, limit=3)
-    before, after = (
-        weights(corridor, name, step_size=0.5, trace_decay=0.9, n=2, steps=steps)
-        for steps in (3, 4)
-    )
+    # Gradient-TD's correction moves the next state too, unless its second weights stay at 0.
+    settings = {"step_size": 0.5, "trace_decay": 0.9, "n": 2, "secondary_step_size": 0}
+    before, after = (weights(corridor, name, **settings, steps=steps) for steps in (3, 4))
     np.testing.assert_array_equal(after[1:], before[1:])
     assert before[:3].all()
 
@@ -91,7 +94,8 @@ def test_watkins_cuts_the_trace_on_exploring_but_not_on_a_tie(second_value, cred
 @pytest.mark.parametrize("name", vfa.AGENTS)
 def test_an_infinite_terminal_observation_is_ignored(name):
     env = {"name": Exploding, "params": {"ends_at": 1}}
-    settings = {"step_size": 0.5, "trace_decay": 0.5, "secondary_step_size": 0, "steps": 40}
+    settings = {"step_size": 0.5, "trace_decay": 0.5, "steps": 200}
+    settings |= {"secondary_step_size": 0} if name == "differential_sarsa" else {}
     assert weights(env, name, "identity", initial_weights=3, **settings) == pytest.approx(1)
 
 
@@ -103,3 +107,21 @@ def test_an_episode_far_longer_than_the_first_buffer(name):
     returns = (1 - gamma ** np.arange(length, 0, -1)) / (1 - gamma)
     exact = alpha * (1 - alpha) ** np.arange(length)[::-1] @ returns
     assert learned == pytest.approx(exact, rel=1e-3)
+
+
+def test_the_follow_on_trace():
+    """With γ = 0.5 and ratios 2, 0, 3 it is 1, 2, 1, 2.5."""
+    behavior = [[0.5, 0.5], [0.5, 0.5], [1 / 3, 2 / 3], [1, 0]]
+    policies = {"behavior_policy": behavior, "target_policy": [[1, 0], [0, 1], [1, 0], [1, 0]]}
+    results = vfa.sweep(
+        {
+            "env": tables([[1, 1], [2, 2], [3, 3], [3, 3]], [[1, 0]] * 4, limit=4),
+            "agent": {"name": "emphatic_td", "discount": 0.5} | policies,
+            "steps": 5,
+            "seeds": 64,
+            "record": "follow_on",
+        }
+    )
+    always_left = results.follow_on.values[results.episode_return.sel(step=4) == 4]
+    assert len(always_left)
+    np.testing.assert_allclose(always_left, [[1, 2, 1, 2.5, 1]] * len(always_left), rtol=1e-6)

@@ -111,3 +111,11 @@ def test_radial_basis_functions():
     found = values(vfa.RBF(centers=3, width=0.8, bias=True, **UNIT), POINTS)
     np.testing.assert_allclose(found[:, 1:], np.exp(-squares / (2 * 0.4**2)), atol=1e-6)
     assert (found[:, 0] == 1).all()
+
+
+def test_the_features_of_the_five_state_walk():
+    space, states = vfa.make_task("random_walk", states=5).spec.space, np.arange(5)
+    np.testing.assert_allclose(values(vfa.Inverted().bind(space), states), (1 - np.eye(5)) / 2)
+    active = np.array([[1, 0, 0], [1, 1, 0], [1, 1, 1], [0, 1, 1], [0, 0, 1]])
+    expected = active / np.sqrt(active.sum(1, keepdims=True))
+    np.testing.assert_allclose(values(vfa.Dependent().bind(space), states), expected, rtol=1e-6)

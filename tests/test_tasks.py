@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.integrate
 import toy_tasks
 from gymnax.wrappers.purerl import GymnaxWrapper, StickyActionWrapper
 
@@ -37,6 +38,10 @@ def rollout(task, steps):
         ("random_walk", {"states": 6, "jump": 4}),
         ("random_walk", {"states": 3, "jump": 5}),
         ("access_control", {"servers": 2, "free_probability": 0.3}),
+        ("boyan_chain", {}),
+        ("baird", {}),
+        ("two_state", {}),
+        ("chain_walk", {}),
     ],
 )
 def test_a_task_follows_its_model(name, params):
@@ -46,13 +51,17 @@ def test_a_task_follows_its_model(name, params):
     observations, actions, rewards, ended, afters = map(np.asarray, rollout(task, 100_000))
     states, afters = np.asarray(number(observations)), np.asarray(number(afters))
     for state, action in np.ndindex(model.rewards.shape):
+        if model.terminal is not None and model.terminal[state]:
+            continue
         here = (states == state) & (actions == action)
         moves = np.bincount(afters[here & ~ended], minlength=len(model.start)) / here.sum()
         error = 2.5 / np.sqrt(here.sum())  # five standard errors of a share
         np.testing.assert_allclose(moves, model.transitions[action].toarray()[state], atol=error)
         assert rewards[here].mean() == pytest.approx(model.rewards[state, action], abs=2 * error)
     shares = Chain.of(model, np.full(task.spec.actions, 1 / task.spec.actions)).distribution()
-    np.testing.assert_allclose(np.bincount(states) / len(states), shares, atol=0.01)
+    np.testing.assert_allclose(
+        np.bincount(states, minlength=len(shares)) / len(states), shares, atol=0.01
+    )
 
 
 def test_the_19_state_walk():
@@ -214,3 +223,19 @@ def test_every_episode_has_a_fresh_start_that_settings_share():
     np.testing.assert_array_equal(first, second)
     np.testing.assert_allclose(np.unique(first, return_counts=True)[1], 1000, atol=140)
     assert abs(np.corrcoef(first[1:], first[:-1])[0, 1]) < 0.08
+
+
+def test_the_pendulum_follows_its_equation():
+    def rates(_, motion, force=50):
+        angle, velocity = motion
+        top = (
+            9.8 * np.sin(angle)
+            - 0.05 * velocity**2 * np.sin(2 * angle)
+            - 0.1 * force * np.cos(angle)
+        )
+        return velocity, top / (2 / 3 - 0.1 * np.cos(angle) ** 2)
+
+    task, key = vfa.make_task("inverted_pendulum", noise=0), jax.random.key(0)
+    motion, state = task.env.reset(key, task.params)
+    exact = scipy.integrate.solve_ivp(rates, (0, 0.1), motion, rtol=1e-9).y[:, -1]
+    np.testing.assert_allclose(task.env.step(key, state, 2, task.params)[0], exact, atol=1e-3)

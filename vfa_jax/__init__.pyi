@@ -30,6 +30,9 @@ from .agents.td import QLearning as QLearning
 from .agents.td import Sarsa as Sarsa
 from .agents.true_online import TrueOnlineSarsa as TrueOnlineSarsa
 from .agents.true_online import TrueOnlineTD as TrueOnlineTD
+from .analysis.chain import optimal_action_values as optimal_action_values
+from .analysis.expected_update import ExpectedUpdate as ExpectedUpdate
+from .analysis.problem import Problem as Problem
 from .analysis.value_errors import ValueErrors as ValueErrors
 from .approximators import Approximator as Approximator
 from .approximators import Linear as Linear
@@ -58,6 +61,7 @@ from .schedules import ExponentialSchedule as ExponentialSchedule
 from .schedules import InverseSchedule as InverseSchedule
 from .schedules import LinearSchedule as LinearSchedule
 from .schedules import Schedule as Schedule
+from .sweeps.analyze import analyze as analyze
 from .sweeps.api import sweep as sweep
 from .sweeps.store import load as load
 from .training.evaluation import Evaluation as Evaluation
@@ -86,7 +90,3 @@ from .updates.traces import replacing_trace as replacing_trace
 from .vectors import Dense as Dense
 from .vectors import Full as Full
 from .vectors import Sparse as Sparse
-from .sweeps.analyze import analyze as analyze
-from .analysis.problem import Problem as Problem
-from .analysis.expected_update import ExpectedUpdate as ExpectedUpdate
-from .analysis.chain import optimal_action_values as optimal_action_values

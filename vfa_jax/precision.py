@@ -29,7 +29,7 @@ class Wide(NamedTuple):
 
     @classmethod
     def split(cls, x: jax.Array) -> "Wide":
-        """For use inside `in_float64`, as is `joined`."""
+        """For use inside `in_float64`."""
         high = jax.lax.reduce_precision(x, 8, 23)  # a cast there and back may be optimized away
         return cls(high, x - high)
 

@@ -103,7 +103,7 @@ def _checked_as(value: Any, kind: Any, key: str) -> Any:
             raise ConfigError(f"{key}: must be a list of numbers, not {value!r}")
         member = typing.get_args(kind)[0]
         items = tuple(checked(item, member, f"{key}[{i}]") for i, item in enumerate(value))
-        if len({len(item) for item in items if isinstance(item, tuple)}) > 1:
+        if len({np.shape(item) for item in items if isinstance(item, tuple)}) > 1:
             raise ConfigError(f"{key}: its rows differ in length")
         return items
     if isinstance(value, bool) and kind is not bool:

@@ -168,7 +168,7 @@ FeatureVector: TypeAlias = Sparse | Dense
 Vector: TypeAlias = Sparse | Dense | Full
 
 
-def unless_zero(scale: Number, x: FeatureVector) -> FeatureVector:
+def unless_zero(scale: Number, x: Vector) -> Vector:
     """x, made finite where it is about to be scaled by 0, as a terminal state's is."""
     return x._replace(values=jnp.where(scale == 0, 0, x.values)) if isinstance(x, Dense) else x
 

@@ -11,7 +11,7 @@ from vfa_jax.agents.prediction import FixedBehavior, Prediction
 from vfa_jax.agents.protocol import Outcome, TaskSpec, Tick
 from vfa_jax.approximators import Linear
 from vfa_jax.errors import ConfigError
-from vfa_jax.features import Features
+from vfa_jax.features import Identity
 from vfa_jax.fields import Fraction, NonNegative, PyTree, derived
 from vfa_jax.loops import Scratch
 from vfa_jax.optimizers import SGD, Optimizer
@@ -27,7 +27,7 @@ class Collected(NamedTuple):
     """Stored transitions, the observation that the next will start from, and a method's own."""
 
     table: Scratch
-    count: jax.Array
+    length: jax.Array
     last: PyTree
     extra: PyTree
 
@@ -81,7 +81,7 @@ class Solver(FixedBehavior):
         return bound
 
 
-class _AlreadyEncoded(Features):
+class _AlreadyEncoded(Identity):
     def __call__(self, observation: PyTree) -> Any:
         return observation
 
@@ -103,7 +103,7 @@ class LSTD(Solver, Prediction):
         return self.collection(choice, task, BLOCK, summed)
 
     def digest(self, state: AgentState, tick: Tick) -> AgentState:
-        memory = state.memory._replace(count=jnp.int32(0), extra=self._summed(state.memory))
+        memory = state.memory._replace(length=jnp.int32(0), extra=self._summed(state.memory))
         return state._replace(memory=memory)
 
     def solve(self, state: AgentState) -> AgentState:
@@ -115,8 +115,8 @@ class LSTD(Solver, Prediction):
     def _summed(self, memory: Collected) -> tuple[NormalEquations, jax.Array]:
         assert self.discount is not None
         block = jax.tree.map(lambda rows: rows[:BLOCK], memory.table.rows)
-        valid, (sums, carried) = (jnp.arange(BLOCK) < memory.count).astype(float), memory.extra
-        v = Linear(_AlreadyEncoded())
+        valid, (sums, carried) = (jnp.arange(BLOCK) < memory.length).astype(float), memory.extra
+        v = Linear(_AlreadyEncoded(length=len(carried)))
         return add_to_lstd(v, sums, carried, block, valid, self.discount, self.trace_decay)
 
 

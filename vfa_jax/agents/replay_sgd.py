@@ -13,7 +13,7 @@ from vfa_jax.fields import Count, PyTree
 from vfa_jax.loops import Scratch, for_loop
 from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.updates.batch_prediction import draw_row
-from vfa_jax.updates.forward_view import returns_to_the_end
+from vfa_jax.updates.forward_view import keep_returns
 from vfa_jax.updates.semi_gradient import semi_gradient_step
 from vfa_jax.updates.targets import Stretch
 
@@ -45,12 +45,12 @@ class ReplaySGD(Episodic, Prediction):
     def finish(self, state: AgentState, tick: Tick) -> AgentState:
         assert self.discount is not None
         (episode, fits), (pairs, before) = state.memory.episode(), state.memory.extra
-        rest, last = returns_to_the_end(episode, self.discount), episode.visit(episode.length)
+        last = episode.visit(episode.length)
         count, room = before + episode.length, len(pairs.rows.ratio) - 1
 
-        def store(t: jax.Array, pairs: Scratch) -> Scratch:
+        def store(pairs: Scratch, t: jax.Array, rest: Stretch) -> Scratch:
             visit = episode.visit(t)
-            pair = Pair(visit.observation, visit.ratio, read_row(rest, t), last.observation)
+            pair = Pair(visit.observation, visit.ratio, rest, last.observation)
             return Scratch(write_row(pairs.rows, before + t, pair))
 
         def replay(i: jax.Array, weights: PyTree) -> PyTree:
@@ -59,7 +59,7 @@ class ReplaySGD(Episodic, Prediction):
             x = v.input(pair.observation)
             return semi_gradient_step(v, weights, x, target, self.alpha(tick), pair.ratio)
 
-        pairs = for_loop(episode.length, store, pairs, room)
+        pairs = keep_returns(episode, self.discount, store, pairs)
         most = room * self.replays if isinstance(self.replays, int) else None
         weights = for_loop(episode.length * self.replays, replay, state.weights, most)
         memory = state.memory._replace(extra=(pairs, count))

@@ -95,7 +95,9 @@ def sum_over_time(
         sizes = [np.abs(total + part).max() for total, part in zip(totals, now, strict=True)]
         if all(np.abs(x).max() <= 1e-15 * size for x, size in zip(now, sizes, strict=True)):
             break
-        if all(np.abs(a - b).max() <= 1e-14 * np.abs(b).max() for a, b in zip(after, now, strict=True)):
+        if all(
+            np.abs(a - b).max() <= 1e-14 * np.abs(b).max() for a, b in zip(after, now, strict=True)
+        ):
             return tuple(total + (steps - time) * x for total, x in zip(totals, now, strict=True))
         totals, now = tuple(total + x for total, x in zip(totals, now, strict=True)), after
     return totals

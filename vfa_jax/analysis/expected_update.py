@@ -96,7 +96,10 @@ class ExpectedUpdate:
         with np.errstate(over="ignore", invalid="ignore"):
             for began, end in zip([0, *ends], ends, strict=False):
                 middle = (began + end - 1) / 2
-                theta = updates(end - began, *self._step_sizes(middle, middle // episode_length)) @ theta
+                theta = (
+                    updates(end - began, *self._step_sizes(middle, middle // episode_length))
+                    @ theta
+                )
                 path[end] = theta[: len(start)]
         return np.array([path[end] for end in steps])
 

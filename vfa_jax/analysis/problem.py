@@ -86,7 +86,9 @@ class Problem:
     def value_error(self, weights: np.ndarray, *, weighted: bool = True) -> float:
         """√VE = ‖v̂ − v‖, weighted by μ, or else equally over the states that are not terminal."""
         errors = self.matrix @ weights - self.true_values
-        return self._norm(errors) if weighted else float(np.sqrt(np.mean(errors[self.counted] ** 2)))
+        return (
+            self._norm(errors) if weighted else float(np.sqrt(np.mean(errors[self.counted] ** 2)))
+        )
 
     def bellman_error(self, weights: np.ndarray) -> float:
         """√BE = ‖r + γPv̂ − v̂‖, weighted by μ."""
@@ -94,7 +96,9 @@ class Problem:
 
     def projected_bellman_error(self, weights: np.ndarray) -> float:
         """√PBE: the same, of the part of that vector that the features can represent."""
-        return float(np.linalg.norm(self.projection @ (self.target.rewards - self.differences @ weights)))
+        return float(
+            np.linalg.norm(self.projection @ (self.target.rewards - self.differences @ weights))
+        )
 
     def best_fit(self) -> np.ndarray:
         """Weights with the least value error."""
@@ -141,12 +145,18 @@ class Problem:
         own = 1.0 if interest is None else np.asarray(interest)
         if limit == MAX_COUNT:
             follow_on = solve_discounted(onward, self.distribution * own)
-            return solve_discounted(trace_decay * onward, emphasis(self.distribution, follow_on) * x)
+            return solve_discounted(
+                trace_decay * onward, emphasis(self.distribution, follow_on) * x
+            )
 
         def advance(now: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
             visits = self.behavior.transitions.T @ now[0]
             follow_on = onward @ now[1] + visits * own
-            return visits, follow_on, trace_decay * (onward @ now[2]) + emphasis(visits, follow_on) * x
+            return (
+                visits,
+                follow_on,
+                trace_decay * (onward @ now[2]) + emphasis(visits, follow_on) * x,
+            )
 
         start = self.model.start
         first = start, start * own, emphasis(start, start * own) * x
@@ -179,7 +189,7 @@ class Problem:
         sizes = np.maximum(np.abs(x[visited]).max(0), np.finfo(float).tiny)
         _, singular, directions = np.linalg.svd(x[visited] / sizes, full_matrices=False)
         span = np.linalg.qr((directions[singular > _RANK_TOLERANCE * singular[0]] * sizes).T)[0]
-        triangle = np.linalg.qr(np.sqrt(self.distribution)[:, None] * (x @ span), mode="r")
+        triangle: Any = np.linalg.qr(np.sqrt(self.distribution)[:, None] * (x @ span), mode="r")
         whitening = np.linalg.solve(triangle.T, span.T).T
         to_weights = np.zeros((self.features.size, span.shape[1]))
         to_weights[used] = root[:, None] * whitening

@@ -27,7 +27,9 @@ class Residuals(struct.PyTreeNode):
         sparse = scipy.sparse.csr_array(matrix)
         used, counts = np.unique(sparse.indices), np.diff(sparse.indptr)
         if not len(used):
-            return cls(np.append(offsets, 0), np.zeros((len(offsets) + 1, 1)), np.zeros((1, 1), int))
+            return cls(
+                np.append(offsets, 0), np.zeros((len(offsets) + 1, 1)), np.zeros((1, 1), int)
+            )
         if 4 * counts.max() > len(used):
             return cls(offsets, sparse[:, used].toarray(), used[None])
         present = np.arange(counts.max()) < counts[:, None]

@@ -47,11 +47,11 @@ class FiniteMDP(finite.NumberedStates):
 
     def __init__(
         self,
-        transitions: Cube,
-        rewards: tuple[float, ...] | Matrix | Cube,
+        transitions: Cube | np.ndarray,
+        rewards: tuple[float, ...] | Matrix | Cube | np.ndarray,
         terminal: tuple[Index, ...] | None = None,
         start: Index | tuple[float, ...] | None = None,
-        features: Matrix | None = None,
+        features: Matrix | np.ndarray | None = None,
         discount: Fraction | None = None,
         behavior_policy: tuple[float, ...] | Matrix | None = None,
         target_policy: tuple[float, ...] | Matrix | None = None,

@@ -55,7 +55,9 @@ def _in_full(one: xr.Dataset) -> Table:
 
     def errors(name: str) -> str:
         kinds = {"√VE": "rmsve", "√BE": "rmsbe", "√PBE": "rmspbe"}
-        return ", ".join(f"{title} {_number(one[f'{name}_{kind}'].item())}" for title, kind in kinds.items())
+        return ", ".join(
+            f"{title} {_number(one[f'{name}_{kind}'].item())}" for title, kind in kinds.items()
+        )
 
     if has("optimal_action_values"):
         q = one.optimal_action_values.dropna("state", how="all")
@@ -75,7 +77,8 @@ def _in_full(one: xr.Dataset) -> Table:
         table.add_row(
             "Expected path",
             f"at {unit} {end[unit].item():,}: √VE {_number(end.expected_rmsve.item())}, "
-            f"√PBE {_number(end.expected_rmspbe.item())}\nw = {_vector(end.expected_weights.values)}",
+            f"√PBE {_number(end.expected_rmspbe.item())}\n"
+            f"w = {_vector(end.expected_weights.values)}",
         )
     table.add_row("Verdict", one.verdict.item())
     return table

@@ -38,7 +38,9 @@ def analyze(config: Source, *, overrides: Sequence[str] = ()) -> xr.Dataset:
         given["steps"] = 1000
     plan = make_plan(parse_config(given, overrides))
     if (settings := sum(case.size for case in plan.cases)) > MAX_SETTINGS:
-        raise ConfigError(f"sweep: has {settings:,} settings; at most {MAX_SETTINGS:,} are analyzed")
+        raise ConfigError(
+            f"sweep: has {settings:,} settings; at most {MAX_SETTINGS:,} are analyzed"
+        )
     budget, grid = plan.config.budget, plan.grid
     answers = [
         (cells, answer)
@@ -49,7 +51,9 @@ def analyze(config: Source, *, overrides: Sequence[str] = ()) -> xr.Dataset:
     names = grid.names({*own, *itertools.chain(*own.values())})
     sizes: dict[str, int] = {}
     for dims, value in (pair for _, answer in answers for pair in answer.values()):
-        sizes |= {dim: max(n, sizes.get(dim, 0)) for dim, n in zip(dims, np.shape(value), strict=True)}
+        sizes |= {
+            dim: max(n, sizes.get(dim, 0)) for dim, n in zip(dims, np.shape(value), strict=True)
+        }
     variables = {}
     for name, dims in own.items():
         inner = tuple(sizes[dim] for dim in dims)
@@ -80,7 +84,8 @@ def _answers(case: Case, budget: Budget) -> Iterator[Answers]:
         yield from [answer | {"verdict": ((), "not analyzed (control)")}] * case.size
         return
     problem = Problem.of(agent, task)
-    best, start = problem.best_fit(), np.broadcast_to(agent.initial_weights, problem.features.size)  # type: ignore[arg-type]
+    best = problem.best_fit()
+    start = np.zeros_like(best) + np.asarray(agent.initial_weights)
     common: Answers = {
         "true_values": (("state",), problem.true_values),
         "distribution": (("state",), problem.distribution),
@@ -90,7 +95,9 @@ def _answers(case: Case, budget: Budget) -> Iterator[Answers]:
     }
     steps = budget.ends * (1 if budget.unit == "step" else problem.visits.sum())
     for setting in case.agents():
-        yield common | _of_update(ExpectedUpdate(problem, setting), np.round(steps).astype(int), budget.unit)
+        yield common | _of_update(
+            ExpectedUpdate(problem, setting), np.round(steps).astype(int), budget.unit
+        )
 
 
 def _of_update(update: ExpectedUpdate, steps: np.ndarray, unit: str) -> Answers:

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from vfa_jax.agents.protocol import Agent
-from vfa_jax.envs.task import Task
 from vfa_jax.envs.catalog import NamedTask, build_task
+from vfa_jax.envs.task import Task
 from vfa_jax.sweeps import components, paths
 from vfa_jax.sweeps.config import Arm
 from vfa_jax.validation import keys_of, with_known_keys

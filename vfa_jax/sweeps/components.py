@@ -111,9 +111,9 @@ def values_used(component: Any) -> dict[str, Any]:
     if isinstance(component, StateFunction):
         return {"name": name_of(component.function)}
     names = {cls: name for name, cls in (AGENTS | FEATURES | SCHEDULES).items()}
-    used = {"name": names.get(type(component)) or name_of(component)}
+    used: dict[str, Any] = {"name": names.get(type(component)) or name_of(component)}
     for key, about in keys_of(type(component)).items():
-        value = about.same_as if getattr(component, key) is None else getattr(component, key)
+        value: Any = about.same_as if getattr(component, key) is None else getattr(component, key)
         if dataclasses.is_dataclass(value):
             value = values_used(value)
         used[key] = value.tolist() if hasattr(value, "tolist") else value

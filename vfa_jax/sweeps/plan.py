@@ -42,7 +42,11 @@ class Plan:
         for case in self.cases:
             agent, task = case.agent, case.task
             with _naming(case.arm):
-                exact = ValueErrors.of(agent, task) if isinstance(agent, Prediction) and task.has_model else None
+                exact = (
+                    ValueErrors.of(agent, task)
+                    if isinstance(agent, Prediction) and task.has_model
+                    else None
+                )
             loop = Loop(agent, task, self.config.budget, exact, None, ())
             if (structure := jax.tree.structure((agent, exact))) not in offers:
                 offers[structure] = _offers(loop) if wanted else ([], [])

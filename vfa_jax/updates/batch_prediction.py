@@ -87,7 +87,8 @@ def lstd(
     data = Experience(**checked_arrays(experience._asdict(), v.actions))
 
     def add(state: Any, block: Experience, valid: jax.Array) -> Any:
-        return add_to_lstd(v, *state, block, valid, discount, trace_decay)
+        sums, carried = state
+        return add_to_lstd(v, sums, carried, block, valid, discount, trace_decay)
 
     start = NormalEquations.zeros(count_weights(v)), jnp.zeros(count_weights(v))
     return over_blocks(add, start, data)[0].solve(ridge)

@@ -105,7 +105,13 @@ def rows_of(v: Linear, x: Any, shares: jax.Array | None = None) -> Rows:
 def taken_rows(v: Linear, observations: PyTree, actions: jax.Array | None) -> Rows:
     """x(s), or x(s, a), for a block."""
     shares = None if v.actions is None or actions is None else jax.nn.one_hot(actions, v.actions)
-    return rows_of(v, jax.vmap(v.encode)(observations), shares)
+    x = jax.vmap(v.encode)(observations)
+    if not isinstance(x, Sparse) and x.values.shape[-1] != v.features.size:
+        raise ConfigError(
+            f"observations: give {x.values.shape[-1]} features, but the value function has "
+            f"{v.features.size}; for the observations themselves, use Identity(length=...)"
+        )
+    return rows_of(v, x, shares)
 
 
 def count_weights(v: Linear) -> int:

@@ -5,7 +5,8 @@ episode's length.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,8 @@ from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.updates.semi_gradient import semi_gradient_step
 from vfa_jax.updates.targets import Stretch
 from vfa_jax.vectors import Full
+
+T = TypeVar("T")
 
 
 class Visit(NamedTuple):
@@ -55,17 +58,18 @@ class Episode(NamedTuple):
         return after.reward, discount, jnp.where(last, 1, after.ratio)
 
 
-def returns_to_the_end(episode: Episode, discount: Number) -> Stretch:
-    """For each step, the rest of the episode as one stretch: Gₜ = Rₜ₊₁ + γρₜ₊₁Gₜ₊₁."""
+def keep_returns(
+    episode: Episode, discount: Number, keep: Callable[[T, jax.Array, Stretch], T], table: T
+) -> T:
+    """`keep(table, t, rest)` for each step t, with Gₜ = Rₜ₊₁ + γρₜ₊₁Gₜ₊₁ as one stretch."""
 
-    def backward(i: jax.Array, state: tuple[Stretch, Stretch]) -> tuple[Stretch, Stretch]:
-        t, (later, rest) = episode.length - 1 - i, state
+    def backward(i: jax.Array, state: tuple[Stretch, T]) -> tuple[Stretch, T]:
+        t, (later, table) = episode.length - 1 - i, state
         reward, gamma, ratio = episode.step(t, discount)
-        stretch = Stretch(reward, gamma * ratio).then(later)
-        return stretch, write_row(rest, t, stretch)
+        rest = Stretch(reward, gamma * ratio).then(later)
+        return rest, keep(table, t, rest)
 
-    blank = jnp.zeros(episode.capacity)
-    start = Stretch(jnp.zeros(()), jnp.ones(())), Stretch(blank, blank)
+    start = Stretch(jnp.zeros(()), jnp.ones(())), table
     return for_loop(episode.length, backward, start, episode.capacity)[1]
 
 
@@ -73,7 +77,8 @@ def monte_carlo_updates(
     v: Any, weights: PyTree, episode: Episode, discount: Number, step_size: Number
 ) -> PyTree:
     """Every-visit Monte Carlo: w ← w + αρₜ(Gₜ − v̂)∇v̂. The last state completes a cut episode."""
-    rest, last = returns_to_the_end(episode, discount), episode.input(v, episode.length)
+    blank, last = jnp.zeros(episode.capacity), episode.input(v, episode.length)
+    rest = keep_returns(episode, discount, write_row, Stretch(blank, blank))
 
     def forward(t: jax.Array, weights: PyTree) -> PyTree:
         target = read_row(rest, t).target(v.value(weights, last))

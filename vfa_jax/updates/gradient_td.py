@@ -44,7 +44,7 @@ def gradient_td_step(
     error, expected_error, overlap = after((), (error, expected_error, overlap))
     main = (expected_error, x) if method == "gtd2" else (error * scale, z)
     corrections = [(-overlap * weight, following) for weight, following in onward]
-    shrinking = [] if is_known_zero(regularization) else [(-regularization, Full(h))]
+    shrinking = [] if is_known_zero(regularization) else [(-after(error, regularization), Full(h))]
     return (
         v.step(weights, step_size, main, *corrections),
         v.step(

@@ -81,7 +81,7 @@ class NormalEquations(NamedTuple):
 
     def solve(self, ridge: Number = 0.0) -> jax.Array:
         """w with (A + ridge·I)w = b. Where that leaves a choice, small weights: 0 if unvisited."""
-        return _solve(self, self.right, jnp.asarray(ridge, float)).high
+        return _solve(self, self.right, jnp.asarray(ridge, float)).joined()
 
     def inverse(self, ridge: Number = 0.0) -> Wide:
         """The matrix that takes any b to its `solve`."""
