@@ -51,7 +51,8 @@ class ReplaySGD(Episodic, Prediction):
         def store(pairs: Scratch, t: jax.Array, rest: Stretch) -> Scratch:
             visit = episode.visit(t)
             pair = Pair(visit.observation, visit.ratio, rest, last.observation)
-            return Scratch(write_row(pairs.rows, before + t, pair))
+            row = jnp.where(t < 0, room, before + t)  # an idle run writes to the spare row
+            return Scratch(write_row(pairs.rows, row, pair))
 
         def replay(i: jax.Array, weights: PyTree) -> PyTree:
             pair, v = read_row(pairs.rows, draw_row(tick.key, i, count)), self.v

@@ -12,7 +12,7 @@ from vfa_jax.training.loop import Loop
 
 SMALLEST_ROOM = 1024
 _LARGEST_FIRST_ROOM = 16_384
-_FEW_LANES, _MOST_LANES = 16, 128
+_LANES = 128, 64, 8  # LLVM vectorizes the widths in between badly
 _LANE_WEIGHTS = 2**18  # of all lanes together, so that they stay in a core's cache
 
 
@@ -111,14 +111,16 @@ def _batch(case: Case, loop: Loop, cells: np.ndarray) -> Batch:
 def _count_lanes(case: Case) -> int:
     """How many settings to put side by side. Few sizes are used, so that few are compiled."""
     agent: Any = case.agent
-    if not agent.shares_trajectories or case.size == 1:
+    if not agent.shares_trajectories:
         return 1
-    fitting = _LANE_WEIGHTS // agent.v.features.size
-    if fitting >= _MOST_LANES and case.size > _MOST_LANES // 2:
-        return _MOST_LANES
-    # Beyond a few hundred weights, padding would cost more than the shared steps save.
-    worthwhile = case.size >= _FEW_LANES or fitting >= 16 * _MOST_LANES
-    return _FEW_LANES if fitting >= _FEW_LANES and worthwhile else 1
+    weights = agent.v.features.size
+    # With few weights, the shared steps save more than any padding costs.
+    least_share = 1 / 4 if weights <= 128 else 3 / 4
+    for lanes in _LANES:
+        wanted = case.size > 64 if lanes == 128 else case.size >= least_share * lanes
+        if wanted and lanes * weights <= _LANE_WEIGHTS:
+            return lanes
+    return 1
 
 
 def _leaf_paths(loop: Loop) -> list[tuple[str, ...]]:
