@@ -17,6 +17,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 benchmark: $(READY)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt rejax==0.1.3
 	$(BIN)/python benchmarks/speed.py
 
 $(READY): pyproject.toml constraints.txt

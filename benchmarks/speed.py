@@ -65,12 +65,34 @@ LSTD = {
     "record": ["weights"],
 }
 
+DQN = {"name": "dqn", "buffer_size": 10_000, "max_gradient_norm": None}
+CART_POLE = {
+    "env": "CartPole-v1",
+    "network": {"name": "mlp", "hidden": [64, 64]},
+    "agent": DQN | {"batch_size": 64, "learning_starts": 100, "target_update_every": 200},
+    "steps": 5000,
+    "seeds": 32,
+}
+BREAKOUT = {
+    "env": "Breakout-MinAtar",
+    "network": "minatar_conv",
+    "agent": DQN
+    | {"step_size": 2.5e-4, "epsilon": 0.1, "batch_size": 32}
+    | {"learning_starts": 0, "target_update_every": 1000},
+    "steps": 2000,
+    "seeds": 8,
+}
+PQN = {"name": "pqn", "environments": 32, "rollout": 32, "minibatches": 8, "epochs": 2}
+
 WORKLOADS = {
-    "L1": Workload(sarsa(0, 50_000, 16, 64), 1024, "sarsa --steps 3000", 8, 16, 0),
-    "L2": Workload(sarsa(0.9, 20_000, 16, 64), 1024, "sarsa --trace-decay 0.9", 5, 11, 0.9),
-    "L3": Workload(sarsa(0, 1_000_000, 1, 1), 1, "sarsa --steps 200000", 40, 100),
-    "P1": Workload(WALK, 8192, "walk --trace-decay 0.8", 6, 12),
-    "S1": Workload(LSTD, 64, "lstd --steps 4000 --trace-decay 0.8", 5, 12),
+    "L1": Workload(sarsa(0, 50_000, 16, 64), 1024, "plain_jax.py sarsa --steps 3000", 8, 16, 0),
+    "L2": Workload(sarsa(0.9, 20_000, 16, 64), 1024, "plain_jax.py sarsa --trace-decay 0.9", 5, 11, 0.9),
+    "L3": Workload(sarsa(0, 1_000_000, 1, 1), 1, "plain_jax.py sarsa --steps 200000", 40, 100),
+    "P1": Workload(WALK, 8192, "plain_jax.py walk --trace-decay 0.8", 6, 12),
+    "S1": Workload(LSTD, 64, "plain_jax.py lstd --steps 4000 --trace-decay 0.8", 5, 12),
+    "D1": Workload(CART_POLE, 32, "rejax_dqn.py", 4, 8),
+    "D2": Workload(BREAKOUT, 8, "plain_dqn.py", 4, 10),
+    "D3": Workload(CART_POLE | {"agent": PQN, "steps": 102_400}, 32, "rejax_pqn.py", 2, 2),
 }
 
 
@@ -111,10 +133,12 @@ def c_rate(trace_decay: float | None, cores: int) -> str:
             subprocess.Popen([program, str(trace_decay)], stdout=subprocess.PIPE)
             for _ in range(cores)
         ]
-        return millions(sum(float(copy.communicate()[0].split()[-1]) for copy in copies))
+        return rounded(sum(float(copy.communicate()[0].split()[-1]) for copy in copies))
 
 
-def millions(rate: float) -> str:
+def rounded(rate: float) -> str:
+    if rate < 1e6:
+        return f"{rate / 1e3:.3g} k"
     return f"{rate / 1e6:,.0f} M" if rate >= 1e8 else f"{rate / 1e6:.3g} M"
 
 
@@ -126,17 +150,17 @@ def main(names: list[str]) -> int:
     where = f"{hardware['processor']}, {cores} cores" if on_cpu else hardware["device"]
     scale, missed = 1 if on_cpu else ACCELERATOR_RUNS, False
     print(f"{where}, jax {version}. Steps per second, summed over runs.\n")
-    print("| Workload | vfa-jax | Plain JAX | Ratio | Floor | Goal | C | Compile | Peak memory |")
+    print("| Workload | vfa-jax | Baseline | Ratio | Floor | Goal | C | Compile | Peak memory |")
     print("|---" * 9 + "|")
     for name in names:
         workload = WORKLOADS[name]
         ours = json.loads(last_line(sys.executable, __file__, name, "--measure", scale))
-        arguments = *workload.baseline.split(), "--runs", workload.runs * scale
-        theirs = float(last_line(sys.executable, BASELINES / "plain_jax.py", *arguments))
+        script, *arguments = *workload.baseline.split(), "--runs", workload.runs * scale
+        theirs = float(last_line(sys.executable, BASELINES / str(script), *arguments))
         floor, goal = workload[3:5] if on_cpu else (ACCELERATOR_FLOOR, ACCELERATOR_GOAL)
         missed |= ours["rate"] < floor * theirs
         print(
-            f"| {name} | {millions(ours['rate'])} | {millions(theirs)} "
+            f"| {name} | {rounded(ours['rate'])} | {rounded(theirs)} "
             f"| {ours['rate'] / theirs:.1f}× | {floor}× | {goal}× "
             f"| {c_rate(workload.c_trace_decay if on_cpu else None, cores)} "
             f"| {ours['compile']:.1f} s | {ours['megabytes']:.0f} MB |",

@@ -1,4 +1,4 @@
-"""Value functions: what the update rules need of one, and the linear kind."""
+"""Value functions: what the update rules need of one, and the linear and neural kinds."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -8,7 +8,9 @@ from flax import struct
 
 from vfa_jax.features import Features
 from vfa_jax.fields import Number, PyTree, static
-from vfa_jax.native import once
+from vfa_jax.native import after, once
+from vfa_jax.networks import Network
+from vfa_jax.rows import read_row
 from vfa_jax.optimizers import Optimizer
 from vfa_jax.vectors import Dense, FeatureVector, Full, Vector
 
@@ -40,6 +42,11 @@ class Linear(struct.PyTreeNode):
         if self.actions is None or self.features.takes_action:
             return (self.features.size,)
         return self.actions, self.features.size
+
+    def init(self, key: jax.Array, initial: Any, lanes: tuple[int, ...] = ()) -> jax.Array:
+        """The first weights, from a number or an array, for so many learners side by side."""
+        weights = jnp.broadcast_to(jnp.asarray(initial, float), self.shape)
+        return jax.lax.broadcast_in_dim(weights, self.shape + lanes, range(len(self.shape)))
 
     def parameters(self, weights: jax.Array) -> jax.Array:
         """The part of the weights that values depend on, and that a trace is shaped like."""
@@ -89,6 +96,66 @@ class Linear(struct.PyTreeNode):
             return vector._replace(values=vector.values * factors)
         others = [axis for axis in range(vector.tree.ndim) if axis != len(self.shape) - 1]
         return Full(vector.tree * jnp.expand_dims(factors, others))
+
+
+class Neural(struct.PyTreeNode):
+    """v̂(s) or, given the number of `actions`, q̂(s, a), as the outputs of a network.
+
+    With `dueling`, q̂ is the first output plus the others, less their mean (Wang et al., 2016).
+    """
+
+    network: Network
+    actions: int | None = static(None)
+    dueling: bool = static(False)
+
+    def init(self, key: jax.Array, initial: Any = None, lanes: tuple[int, ...] = ()) -> PyTree:
+        """The module's own first parameters, or all equal to `initial`."""
+        parameters = self.network.init(key)
+        if initial is None:
+            return parameters
+        return jax.tree.map(lambda x: jnp.full_like(x, initial), parameters)
+
+    def parameters(self, weights: PyTree) -> PyTree:
+        return weights
+
+    def input(self, observation: PyTree, action: jax.Array | None = None) -> Any:
+        return self.for_action(observation, action)
+
+    def encode(self, observation: PyTree) -> PyTree:
+        return observation
+
+    def for_action(self, encoded: PyTree, action: jax.Array | None) -> Any:
+        return encoded, None if self.actions is None else action
+
+    def action_values(self, weights: PyTree, encoded: PyTree) -> jax.Array:
+        return once(lambda: self._head(self.network(weights, encoded)))
+
+    def with_last_hidden(self, weights: PyTree, observation: PyTree) -> tuple[jax.Array, jax.Array]:
+        """The action values, and the layer that they are linear in."""
+        outputs, hidden = self.network.with_last_hidden(weights, observation)
+        return self._head(outputs), hidden
+
+    def value(self, weights: PyTree, x: Any) -> jax.Array:
+        return once(lambda: self._value(weights, x))
+
+    def gradient(self, weights: PyTree, x: Any) -> Full:
+        return Full(once(lambda: jax.grad(self._value)(weights, x)))
+
+    def step(self, weights: PyTree, step_size: Number, *terms: Term) -> PyTree:
+        for scale, vector in terms:
+            weights = vector.add_to(weights, after(vector, step_size * scale))
+        return weights
+
+    def descend(self, weights: PyTree, step_size: Number, gradient: PyTree) -> PyTree:
+        """The weights after a step of SGD down the gradient of a loss."""
+        return self.step(weights, step_size, (-1.0, Full(gradient)))
+
+    def _value(self, weights: PyTree, x: Any) -> jax.Array:
+        values = self._head(self.network(weights, x[0]))
+        return values[0] if x[1] is None else read_row(values, x[1])
+
+    def _head(self, outputs: jax.Array) -> jax.Array:
+        return outputs[0] + outputs[1:] - outputs[1:].mean() if self.dueling else outputs
 
 
 class OptimizedWeights(NamedTuple):

@@ -20,6 +20,7 @@ PyTree: TypeAlias = Any
 MAX_COUNT = 2**31 - 1  # counters are int32
 
 Count = Annotated[int, Ge(1), Le(MAX_COUNT)]
+Steps = Annotated[int, Ge(0), Le(MAX_COUNT)]
 NonNegative = Annotated[float, Ge(0)]
 Positive = Annotated[float, Gt(0)]
 Fraction = Annotated[float, Ge(0), Le(1)]

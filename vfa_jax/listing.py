@@ -9,11 +9,13 @@ from rich.padding import Padding
 from rich.text import Text
 
 from vfa_jax.agents import AGENTS
-from vfa_jax.envs.catalog import TASKS, all_tasks, task_keys
+from vfa_jax.envs.catalog import STICKY, TASKS, all_tasks, task_keys
 from vfa_jax.envs.quirks import CONTINUOUS, DOWNLOADS_DATA
 from vfa_jax.features import FEATURES
+from vfa_jax.networks import NETWORKS
+from vfa_jax.sweeps.components import APPROXIMATORS, values_used
 from vfa_jax.optimizers import OPTIMIZERS, Optimizer
-from vfa_jax.schedules import SCHEDULES
+from vfa_jax.schedules import SCHEDULES, Schedule
 from vfa_jax.sweeps.axes import to_json
 from vfa_jax.sweeps.reading import bundled_configs
 from vfa_jax.validation import REQUIRED, Key, keys_of
@@ -21,20 +23,24 @@ from vfa_jax.validation import REQUIRED, Key, keys_of
 
 def listing() -> Iterator[RenderableType]:
     """Tasks, features, agents, schedules and bundled configs."""
-    yield Text("Tasks (env.name; keys go under env.params)", "bold underline")
+    yield Text(
+        "Tasks (env.name; keys go under env.params; all have sticky_actions=0)", "bold underline"
+    )
     for name, factory in all_tasks().items():
         if name not in CONTINUOUS:
             can_build = name not in DOWNLOADS_DATA and _has_defaults(factory)
-            keys = task_keys(name, {}) if can_build else keys_of(factory)
+            keys = task_keys(name, {}) if can_build else dict(keys_of(factory))
+            keys.pop(STICKY, None)
             yield from _entry(name, _summary(factory) if name in TASKS else "", keys)
     for title, registry in [
         ("Features (features.name)", FEATURES),
+        ("Networks (network.name)", NETWORKS),
         ("Agents (agent.name)", AGENTS),
         ("Schedules (in place of a step size or epsilon)", SCHEDULES),
     ]:
         yield Text.assemble("\n", (title, "bold underline"))
         for name, cls in registry.items():  # type: ignore[attr-defined]
-            keys = {key: about for key, about in keys_of(cls).items() if key != "features"}
+            keys = {key: about for key, about in keys_of(cls).items() if key not in APPROXIMATORS}
             yield from _entry(name, _summary(cls), keys)
     yield Text.assemble("\n", ("Optimizers (agent.optimizer; keys are optax's)", "bold underline"))
     yield Padding(Text(", ".join(OPTIMIZERS)), (0, 2), expand=False)
@@ -64,6 +70,10 @@ def _entry(name: str, summary: str, keys: dict[str, Key]) -> Iterator[Renderable
 def _default(value: Any) -> str:
     if isinstance(value, Optimizer):
         return value.section()["name"]
+    if isinstance(value, Schedule):
+        return (
+            "{" + ",".join(f"{k}:{_default(v)}" for k, v in values_used(value).items() if v) + "}"
+        )
     if value is None or value is REQUIRED:
         return "auto" if value is None else "(required)"
     return (

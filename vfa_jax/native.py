@@ -75,8 +75,11 @@ def turn_once_if(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
     return lax.while_loop(lambda s: s[0], turn, (condition, state))[1]
 
 
-def region(change: Callable[[T], T], state: T) -> T:
-    """`change(state)`, as one native routine if `compile_native` is tracing it."""
+def region(change: Callable[[T], T], state: T, *, required: bool = False) -> T:
+    """`change(state)`, as one native routine if `compile_native` is tracing it and it can be one.
+
+    If a `required` one cannot be, `compile_native` declines the program.
+    """
     regions = _regions.get()
     if regions is None or is_native():
         return change(state)
@@ -87,10 +90,13 @@ def region(change: Callable[[T], T], state: T) -> T:
         _tracing_native.reset(token)
     jaxpr, (leaves, structure) = without_scatters(closed).jaxpr, jax.tree.flatten(state)
     inputs = jax.tree.map(jnp.asarray, (list(closed.consts), leaves))
-    regions.update(equation.primitive.name for equation in equations_in(jaxpr))
-    regions.update("empty_array" for x in jax.tree.leaves(inputs) if not x.size)
-    if any(map(_UNSUPPORTED.search, regions)):
-        return state  # the program is given up
+    primitives = {equation.primitive.name for equation in equations_in(jaxpr)}
+    primitives |= {"empty_array" for x in jax.tree.leaves(inputs) if not x.size}
+    supported = not any(map(_UNSUPPORTED.search, primitives))
+    if supported or required:
+        regions.update(primitives)
+    if not supported:
+        return state if required else change(state)
 
     def routine(constants: list[jax.Array], leaves: list[jax.Array]) -> list[jax.Array]:
         # XLA aborts the process on a tagged call with a parameter that nothing reads, so all are

@@ -35,6 +35,10 @@ class Optimizer(struct.PyTreeNode):
         """Whether each weight's step depends on its own gradients alone."""
         return self.factory in _ELEMENTWISE
 
+    def with_defaults(self) -> "Optimizer":
+        """The same, with the options that were left out spelled out."""
+        return self if self.numbers or self.switches else optimizer(self.factory)
+
     def at(self, step_size: Number) -> Any:
         """The optax transformation. Its state does not depend on the step size."""
         return _function(self.factory)(step_size, **self.numbers, **dict(self.switches))

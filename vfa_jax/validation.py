@@ -15,7 +15,7 @@ import pydantic
 from vfa_jax.errors import ConfigError, match_name
 
 REQUIRED = inspect.Parameter.empty
-_SWEEPABLE = ("env.", "features.", "agent.")
+_SWEEPABLE = ("env.", "features.", "network.", "agent.")
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
 
 
@@ -79,6 +79,8 @@ def checked(value: Any, kind: Any, key: str) -> Any:
     options = alternatives(kind)
     if Any in options or (value is None and type(None) in options):
         return value
+    if tuple[()] in options and isinstance(value, list | tuple) and not value:
+        return ()
     typeable = [option for option in options if _depth(option) is not None]
     if not typeable:
         return value

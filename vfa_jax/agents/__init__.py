@@ -2,6 +2,9 @@
 
 from vfa_jax.agents.batch_control import LSPI, FittedQ
 from vfa_jax.agents.differential import DifferentialSarsa
+from vfa_jax.agents.dqn import DQN, QRC
+from vfa_jax.agents.pqn import PQN
+from vfa_jax.agents.stream_q import StreamQ
 from vfa_jax.agents.emphatic import EmphaticTD
 from vfa_jax.agents.episodic import LambdaReturn, LambdaReturnSarsa, MonteCarlo, MonteCarloControl
 from vfa_jax.agents.gradient_td import GTD2, TDC, TDRC, GreedyGQ
@@ -36,4 +39,8 @@ AGENTS: dict[str, type[Agent]] = {
     "greedy_gq": GreedyGQ,
     "lspi": LSPI,
     "fitted_q": FittedQ,
+    "dqn": DQN,
+    "qrc": QRC,
+    "pqn": PQN,
+    "stream_q": StreamQ,
 }

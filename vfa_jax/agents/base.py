@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from vfa_jax.agents.protocol import Agent, Outcome, TaskSpec, Tick
-from vfa_jax.approximators import Linear, Optimized
+from vfa_jax.approximators import Linear, Neural, Optimized
 from vfa_jax.errors import ConfigError
 from vfa_jax.features import FEATURES, Features
 from vfa_jax.fields import (
@@ -25,10 +25,12 @@ from vfa_jax.fields import (
     derived,
     is_concrete,
 )
+from vfa_jax.networks import Network
 from vfa_jax.optimizers import SGD, Optimizer
 from vfa_jax.schedules import Schedule, value_at
 
 DEFAULT_DISCOUNT = 0.99
+NETWORK_STEP_SIZE = 1e-3
 MAX_WEIGHTS = 2**28
 
 
@@ -69,6 +71,7 @@ class ValueAgent(Agent):
     """An agent that learns a value function. Roles give `choose`; methods give `learn`."""
 
     features: Features | None = None
+    network: Network | None = None
     step_size: NonNegative | Schedule | None = None
     discount: Fraction | None = None
     initial_weights: float | tuple[float, ...] | Matrix | None = None
@@ -76,8 +79,17 @@ class ValueAgent(Agent):
     actions: int | None = derived()
     """How many actions are valued: None for state values."""
 
-    setup_keys: ClassVar[tuple[str, ...]] = ("features", "discount", "initial_weights", "optimizer")
+    setup_keys: ClassVar[tuple[str, ...]] = (
+        "features",
+        "network",
+        "discount",
+        "initial_weights",
+        "optimizer",
+    )
     needs_horizon: ClassVar[bool] = True
+    linear_only: ClassVar[bool] = False
+    network_defaults: ClassVar[dict[str, Any]] = {}
+    """For the keys of a built-in network that are left out."""
 
     def choose(
         self, weights: PyTree, observation: PyTree, encoded: Any, tick: Tick
@@ -98,8 +110,10 @@ class ValueAgent(Agent):
         return memory
 
     @property
-    def value_function(self) -> Linear:
+    def value_function(self) -> Any:
         """v̂ or q̂, as a function of what `weights` gives."""
+        if self.network is not None:
+            return Neural(self.network, self.actions, getattr(self, "dueling", False))
         assert self.features is not None, "bind the agent to a task first"
         return Linear(self.features, self.actions)
 
@@ -111,10 +125,14 @@ class ValueAgent(Agent):
 
     @property
     def shares_trajectories(self) -> bool:
-        return self.side_by_side and self.optimizer.is_elementwise
+        return self.side_by_side and self.network is None and self.optimizer.is_elementwise
 
     def weights(self, state: AgentState) -> PyTree:
         return self.v.parameters(state.weights)
+
+    def first_weights(self, key: jax.Array) -> PyTree:
+        """The weights before any learning."""
+        return self.as_weights(self.value_function.init(key, self.initial_weights, self.lanes))
 
     def as_weights(self, parameters: PyTree) -> PyTree:
         """Weights for `v` that start from these parameters."""
@@ -130,10 +148,7 @@ class ValueAgent(Agent):
         return value_at(self.step_size, tick.step, tick.episode)
 
     def init(self, key: jax.Array, task: TaskSpec) -> AgentState:
-        shape = self.v.shape
-        weights = jnp.broadcast_to(jnp.asarray(self.initial_weights, float), shape)
-        weights = jax.lax.broadcast_in_dim(weights, shape + self.lanes, range(len(shape)))
-        weights = self.as_weights(weights)
+        weights = self.first_weights(key)
         tick = Tick(jnp.int32(0), jnp.int32(0), key, jnp.zeros(()))
         shapes, _ = jax.eval_shape(
             lambda s: self.choose(weights, s, self.v.encode(s), tick), task.space.example
@@ -158,24 +173,45 @@ class ValueAgent(Agent):
         return jnp.where(outcome.terminated, 0.0, jnp.asarray(self.discount, float))
 
     def bind(self, task: TaskSpec) -> Self:
-        features = first_given(self.features, task.features)
-        if features is None:
-            raise ConfigError(
-                f"features: this task has none of its own; choose from {', '.join(FEATURES)}"
-            )
-        bound = self.replace(features=features.bind(task.space))
-        own_weights = task.initial_weights if features is task.features else None
-        initial = as_array(first_given(self.initial_weights, own_weights, 0.0))
-        _check_weights(bound.v.shape, initial)
         discount = first_given(self.discount, task.discount, DEFAULT_DISCOUNT)
         if self.needs_horizon and not task.terminates and is_concrete(discount) and discount == 1:
             raise ConfigError(
                 "agent.discount: must be below 1 on a task that never ends, or values are "
                 "infinite; differential_sarsa learns the average reward instead"
             )
+        bound = self.replace(discount=discount, optimizer=self.optimizer.with_defaults())
+        return bound._bind_features(task) if self.network is None else bound._bind_network(task)
+
+    def _bind_features(self, task: TaskSpec) -> Self:
+        features = first_given(self.features, task.features)
+        if features is None:
+            raise ConfigError(
+                f"features: this task has none of its own; choose from {', '.join(FEATURES)}"
+                + ("" if self.linear_only else ", or give a network")
+            )
+        bound = self.replace(features=features.bind(task.space))
+        own_weights = task.initial_weights if features is task.features else None
+        initial = as_array(first_given(self.initial_weights, own_weights, 0.0))
+        _check_weights(bound.v.shape, initial)
         if self.step_size is None:  # a tenth of the way to each target (Sutton and Barto, 9.6)
             bound = bound.replace(step_size=0.1 / bound.v.features.squared_norm)
-        return bound.replace(discount=discount, initial_weights=initial)
+        return bound.replace(initial_weights=initial)
+
+    def _bind_network(self, task: TaskSpec) -> Self:
+        assert self.network is not None
+        if self.linear_only:
+            raise ConfigError(
+                "network: this agent is valid only on linear features; give `features`"
+            )
+        if self.features is not None:
+            raise ConfigError("features, network: give one of the two")
+        if np.ndim(self.initial_weights):
+            raise ConfigError("agent.initial_weights: for a network, must be one number for all")
+        outputs = (self.actions or 1) + getattr(self, "dueling", False)
+        network = self.network.bind(task.space, outputs, self.network_defaults)
+        return self.replace(
+            network=network, step_size=first_given(self.step_size, NETWORK_STEP_SIZE)
+        )
 
 
 def first_given(*values: Any) -> Any:

@@ -22,6 +22,7 @@ class EmphaticTD(TraceMethod, Prediction):
     interest: Positive | tuple[NonNegative, ...] = 1.0
 
     side_by_side = True
+    linear_only = True
     setup_keys: ClassVar[tuple[str, ...]] = (*Prediction.setup_keys, "interest")
 
     def decide(self, observation: PyTree, tick: Tick) -> Choice:

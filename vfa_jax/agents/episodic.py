@@ -92,6 +92,8 @@ class LambdaReturnMethod(Episodic):
 
     trace_decay: Fraction = 0.0
 
+    linear_only = True
+
     def learn_episode(self, state: AgentState, episode: Episode, tick: Tick) -> PyTree:
         assert self.discount is not None
         return lambda_return_updates(

@@ -27,6 +27,7 @@ class GradientTD(TraceMethod):
 
     method: ClassVar[Any] = "tdc"
     defers = False
+    linear_only = True
 
     def own_ratio(self, step: Step) -> Number:
         """The factor on x in z ← ργλz + factor·x."""

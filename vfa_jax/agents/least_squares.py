@@ -40,6 +40,8 @@ class Solver(FixedBehavior):
     initial_weights: float = derived(0.0)
     optimizer: Optimizer = derived(SGD)
 
+    linear_only = True
+
     def stored(self, observation: PyTree) -> PyTree:
         """The form in which an observation is kept."""
         return observation

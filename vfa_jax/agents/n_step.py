@@ -50,7 +50,9 @@ class NStep(ValueAgent):
         def update(weights: PyTree, due: Any = True) -> PyTree:
             return self._update(weights, window, oldest, transition.next_value, tick, due)
 
-        if self.optimizer.is_sgd:  # for which a step of zero is no step, and needs no branch
+        if (
+            self.optimizer.is_sgd and self.network is None
+        ):  # for which a step of zero is no step, and needs no branch
             return update(state.weights, due), window
         return when(due, update, state.weights), window
 

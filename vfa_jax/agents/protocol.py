@@ -114,6 +114,10 @@ class Agent(struct.PyTreeNode):
         """The state with weights that are up to date. It must not change what is learned later."""
         return state
 
+    def after_point(self, state: Any) -> Any:
+        """The state once its probes have been recorded."""
+        return state
+
     def action_values(self, weights: PyTree, observation: PyTree) -> jax.Array | None:
         """What a greedy policy chooses by, if the agent has one."""
         return None
@@ -151,6 +155,21 @@ class Agent(struct.PyTreeNode):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.side_by_side = vars(cls).get("side_by_side", False)
+
+
+class ParallelAgent:
+    """Beside `Agent`, for one that acts in several `environments` at once.
+
+    The loop calls `act` and `observe` once a round, in place of `start`, `step` and `finish`.
+    """
+
+    def act(self, state: Any, observations: PyTree, tick: Tick) -> jax.Array:
+        """An action for each environment."""
+        raise NotImplementedError
+
+    def observe(self, state: Any, experience: Any, tick: Tick) -> Any:
+        """The state after an `Experience` with one transition from each environment."""
+        raise NotImplementedError
 
 
 _ARRAYS = (np.ndarray, jax.Array)

@@ -24,7 +24,7 @@ class BackwardView(TraceMethod):
 
     def bind(self, task: TaskSpec) -> Self:
         bound = super().bind(task)
-        if self.trace == "replacing" and not bound.v.features.binary:
+        if self.trace == "replacing" and not (bound.features and bound.features.binary):
             raise ConfigError(
                 "agent.trace: replacing needs binary features, such as table, aggregation or "
                 "tile_coding; use accumulating with these"

@@ -16,6 +16,8 @@ from vfa_jax.updates.semi_gradient import true_online_step
 class TrueOnline(TraceMethod):
     """Remembers a Dutch trace, and the next value as it was before the update."""
 
+    linear_only = True
+
     def bind(self, task: TaskSpec) -> Self:
         if not self.optimizer.is_sgd:
             raise ConfigError("agent.optimizer: true online methods are derived for plain SGD only")

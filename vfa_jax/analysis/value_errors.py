@@ -63,8 +63,9 @@ class ValueErrors(struct.PyTreeNode):
         problem, projected = Problem.of(agent, task), None
         by_state = problem.model.observations, problem.true_values, problem.distribution
         with contextlib.suppress(TooLarge):
-            q = problem.projection
-            projected = Residuals.of(q @ problem.target.rewards, q @ problem.differences)
+            if agent.network is None:
+                q = problem.projection
+                projected = Residuals.of(q @ problem.target.rewards, q @ problem.differences)
         observations, values, shares = (x[problem.counted] for x in by_state)
         return cls(observations, values, shares, projected)
 

@@ -8,6 +8,7 @@ import gymnax
 import jax
 import numpy as np
 from annotated_types import Ge, Le
+from gymnax.wrappers.purerl import StickyActionWrapper
 
 from vfa_jax.envs import quirks
 from vfa_jax.envs.access_control import AccessControl
@@ -18,7 +19,7 @@ from vfa_jax.envs.inverted_pendulum import InvertedPendulum
 from vfa_jax.envs.random_walk import RandomWalk
 from vfa_jax.envs.task import Task
 from vfa_jax.errors import ConfigError
-from vfa_jax.fields import MAX_COUNT, Count
+from vfa_jax.fields import MAX_COUNT, Count, Fraction
 from vfa_jax.validation import REQUIRED, Key, checked, describe, keys_of, resolve, with_known_keys
 
 TASKS: dict[str, Callable[..., Any]] = {
@@ -31,6 +32,9 @@ TASKS: dict[str, Callable[..., Any]] = {
     "inverted_pendulum": InvertedPendulum,
     "finite_mdp": FiniteMDP,
 }
+
+STICKY = "sticky_actions"
+"""A key of every task: the chance that the last action is repeated in place of the one chosen."""
 
 _Int32 = Annotated[int, Ge(-MAX_COUNT), Le(MAX_COUNT)]
 
@@ -60,7 +64,8 @@ def all_tasks() -> dict[str, Callable[..., Any]]:
 def task_keys(name: Any, given: Mapping[str, Any]) -> dict[str, Key]:
     """The keys of a task: its constructor's arguments, then the fields of its parameters."""
     _, factory = resolve(name, all_tasks(), "env.name", "task")
-    return _constructor_keys(factory) | _parameter_keys(_construct(factory, given).default_params)
+    own = _parameter_keys(_construct(factory, given).default_params)
+    return _constructor_keys(factory) | own | {STICKY: Key(Fraction, 0.0)}
 
 
 def build_task(name: Any, given: Mapping[str, Any]) -> NamedTask:
@@ -76,12 +81,21 @@ def build_task(name: Any, given: Mapping[str, Any]) -> NamedTask:
     }
     if changes:
         changes = quirks.dependent_params(getattr(env, "name", ""), defaults | changes) | changes
-    task = Task.from_env(env, with_fields(env.default_params, changes))
+    sticky = checked(given.get(STICKY, 0.0), Fraction, f"env.params.{STICKY}")
+    params = with_fields(env.default_params, changes)
+    task = Task.from_env(_sticky(env, sticky) if sticky else env, params)
     arguments = {
         key: _arguments(factory, given).get(key, _plain_attribute(env, key, about.default))
         for key, about in _constructor_keys(factory).items()
     }
-    return NamedTask(task, spelled, arguments | defaults | changes)
+    return NamedTask(task, spelled, arguments | defaults | changes | {STICKY: sticky})
+
+
+@functools.lru_cache(maxsize=256)
+def _sticky(env: Any, probability: float) -> Any:
+    if not hasattr(env.action_space(env.default_params), "n"):
+        return env  # and it is refused for that
+    return StickyActionWrapper(env, probability)
 
 
 def _plain_attribute(env: Any, key: str, default: Any) -> Any:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from gymnax.wrappers.purerl import StickyActionWrapper
 
 CONTINUOUS = {
     "Pendulum-v1",
@@ -14,6 +15,12 @@ CONTINUOUS = {
 DOWNLOADS_DATA = {"MNISTBandit-bsuite"}
 # Their observations leave the declared bounds.
 WRONG_BOUNDS = {"MemoryChain-bsuite", "MetaMaze-misc", "GaussianBandit-misc"}
+
+
+def has_binary_frames(env: Any) -> bool:
+    """MinAtar's frames are floats that are all 0 or 1, unless a wrapper has changed them."""
+    inner = env._env if type(env) is StickyActionWrapper else env
+    return type(inner).__module__.startswith("gymnax.environments.minatar.")
 
 
 def working_bounds(name: str, params: Any) -> tuple[np.ndarray, np.ndarray] | None:

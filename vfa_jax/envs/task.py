@@ -105,7 +105,8 @@ def _space(env: Any, params: Any, observation: PyTree) -> Space:
         return space
     if any(np.dtype(dtype).kind in "biu" for dtype in (declared.dtype, leaves[0].dtype)):
         space = space.replace(whole_numbers=(tuple(map(int, low)), tuple(map(int, high))))
-    return space.replace(low=low, high=high)
+    binary = bool(space.whole_numbers and low.min() >= 0 and high.max() <= 1)
+    return space.replace(low=low, high=high, binary=binary or quirks.has_binary_frames(env))
 
 
 def _name(env: Any) -> str:

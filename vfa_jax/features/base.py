@@ -22,6 +22,8 @@ class Space(struct.PyTreeNode):
     high: np.ndarray | None = None
     whole_numbers: tuple[tuple[int, ...], tuple[int, ...]] | None = static(None)
     """The bounds again, if every observed number is an integer."""
+    binary: bool = static(False)
+    """Whether every observed number is 0 or 1."""
 
     @property
     def size(self) -> int:

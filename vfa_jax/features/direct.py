@@ -41,10 +41,7 @@ class Identity(_Supplied):
         return self.length if self.largest_square is None else self.largest_square
 
     def bind(self, space: Space) -> Self:
-        bound = self.replace(length=space.size)
-        if space.whole_numbers is not None:
-            low, high = space.whole_numbers
-            bound = bound.replace(zero_or_one=min(low) >= 0 and max(high) <= 1)
+        bound = self.replace(length=space.size, zero_or_one=space.binary)
         if space.low is not None and space.high is not None:
             bound = bound.replace(largest_square=(space.low**2 + space.high**2).sum().clip(1))
         return bound

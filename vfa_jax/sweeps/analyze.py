@@ -83,6 +83,8 @@ def _answers(case: Case, budget: Budget) -> Iterator[Answers]:
         answer: Answers = {"optimal_action_values": (("action", "state"), q.T)}
         yield from [answer | {"verdict": ((), "not analyzed (control)")}] * case.size
         return
+    if agent.network is not None:
+        raise ConfigError("network: exact analysis needs linear features")
     problem = Problem.of(agent, task)
     best = problem.best_fit()
     start = np.zeros_like(best) + np.asarray(agent.initial_weights)

@@ -53,7 +53,7 @@ def expand(arm: Arm) -> Iterator[Case]:
     naming = [path for path in arm.axes if len(path) == 1 or path[1:] == ("name",)]
     first_values = {path: 0 for path in arm.axes if path not in naming}
     named = [dict(zip(naming, picks, strict=True)) for picks in _grid(arm, naming)]
-    variants = [_sections(arm, names | first_values) for names in named]
+    variants = [sections_at(arm, names | first_values) for names in named]
     own_keys = [_keys(sections) for sections in variants]
     for title in paths.SECTIONS:
         known = {key: None for keys in own_keys for key in keys.get(title, ())}
@@ -67,18 +67,24 @@ def expand(arm: Arm) -> Iterator[Case]:
         others = [path for path in used if path not in numeric]
         for picks in _grid(arm, others):
             choices = names | dict(zip(others, picks, strict=True))
-            chosen = _only_own_keys(_sections(arm, first_values | choices), keys)
+            chosen = _only_own_keys(sections_at(arm, first_values | choices), keys)
             agent, task, values = _build(chosen, tasks)
             numbers = {path: _numbers(arm, chosen, path) for path in numeric}
             yield Case(arm, agent, task, numbers, choices, values)
+
+
+def build_setting(sections: dict[str, Any]) -> tuple[Agent, Task]:
+    """The agent and task of one setting, without the keys that are for other swept names."""
+    return _build(_only_own_keys(sections, _keys(sections)), {})[:2]
 
 
 def _grid(arm: Arm, keys: list[paths.Path]) -> Iterator[tuple[int, ...]]:
     return itertools.product(*(range(len(arm.axes[path])) for path in keys))
 
 
-def _sections(arm: Arm, choices: dict[paths.Path, int]) -> dict[str, Any]:
-    sections = arm.sections
+def sections_at(arm: Arm, choices: dict[paths.Path, int]) -> dict[str, Any]:
+    """An arm's sections, with the chosen value of each of these swept keys."""
+    sections = dict(arm.sections)
     for path in sorted(choices, key=len):
         value = arm.axes[path][choices[path]]
         if len(path) > 1 and not isinstance(value, Mapping):
@@ -101,7 +107,11 @@ def _entries(sections: dict[str, Any], title: str) -> dict[str, Any]:
 
 
 def _keys(sections: dict[str, Any]) -> dict[str, list[str]]:
-    titles = [title for title in paths.SECTIONS if title != "features" or title in sections]
+    titles = [
+        title
+        for title in paths.SECTIONS
+        if title not in components.APPROXIMATORS or title in sections
+    ]
     return {
         title: list(components.section_keys(title, sections.get(title, {}))) for title in titles
     }
@@ -155,8 +165,8 @@ def _build(
     task, name, params = tasks[repr(env)]
     agent = components.build_agent(sections).bind(task.spec)
     used = components.values_used(agent)
-    features = {"features": own} if (own := used.pop("features", None)) else {}
-    values = {"env": {"name": name, "params": params}, **features, "agent": used}
+    own = {title: x for title in components.APPROXIMATORS if (x := used.pop(title, None))}
+    values = {"env": {"name": name, "params": params}, **own, "agent": used}
     return agent, task, values
 
 

@@ -4,12 +4,16 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from flax import linen as nn
+
 from vfa_jax.agents import AGENTS
 from vfa_jax.agents.protocol import Agent
 from vfa_jax.envs.catalog import task_keys
 from vfa_jax.errors import ConfigError
 from vfa_jax.features import FEATURES, Features, from_function
 from vfa_jax.features.direct import StateFunction
+from vfa_jax.networks import NETWORKS, Network, from_module
+from vfa_jax.networks.own import FlaxModule, module_keys
 from vfa_jax.optimizers import Optimizer, optimizer
 from vfa_jax.schedules import SCHEDULES, Schedule
 from vfa_jax.validation import (
@@ -23,7 +27,9 @@ from vfa_jax.validation import (
     with_known_keys,
 )
 
-_EXAMPLES = {"env": "random_walk", "features": "tile_coding", "agent": "sarsa"}
+_EXAMPLES = {"env": "random_walk", "features": "tile_coding", "network": "mlp", "agent": "sarsa"}
+APPROXIMATORS = ("features", "network")
+"""Sections that are also fields of an agent."""
 
 
 def name_in(section: Mapping[str, Any] | None, title: str) -> Any:
@@ -48,7 +54,12 @@ def section_keys(title: str, section: Mapping[str, Any]) -> dict[str, Key]:
     if title == "env":
         return task_keys(name_in(section, title), section.get("params", {}))
     if title == "agent":
-        return {k: v for k, v in keys_of(agent_class(section)).items() if k != "features"}
+        return {k: v for k, v in keys_of(agent_class(section)).items() if k not in APPROXIMATORS}
+    if title == "network":
+        found = _network_named(section)
+        if isinstance(found, type):
+            return (keys_of if issubclass(found, Network) else module_keys)(found)
+        return {}
     found = _features_named(section)
     return keys_of(found) if isinstance(found, type) else {}
 
@@ -57,13 +68,19 @@ def build_agent(sections: Mapping[str, Any]) -> Agent:
     """The agent with its features, not yet bound to a task."""
     cls = agent_class(sections.get("agent"))
     values = _checked_keys(sections["agent"], section_keys("agent", sections["agent"]), "agent")
-    if "features" in sections:
-        if "features" not in keys_of(cls):
-            raise ConfigError(f"features: the agent {cls.__name__} takes none")
-        section = sections["features"]
-        found = _features_named(section)
-        own = _checked_keys(section, section_keys("features", section), "features")
-        values["features"] = found(**own) if isinstance(found, type) else found
+    for title in (title for title in APPROXIMATORS if title in sections):
+        if title not in keys_of(cls):
+            other = "a network" if "network" in keys_of(cls) else "linear features only"
+            takes = f"works with {other}" if keys_of(cls).keys() & APPROXIMATORS else "takes none"
+            raise ConfigError(f"{title}: the agent {config_name(cls)} {takes}")
+        section = sections[title]
+        found = (_features_named if title == "features" else _network_named)(section)
+        own = _checked_keys(section, section_keys(title, section), title)
+        if isinstance(found, type) and issubclass(found, Features | Network):
+            found = found(**own)
+        values[title] = (
+            found if isinstance(found, Features | Network) else from_module(found, **own)
+        )
     return cls(**values)
 
 
@@ -74,6 +91,13 @@ def _features_named(section: Mapping[str, Any]) -> Any:
     if isinstance(found, type) or not callable(found):
         raise ConfigError(f"features.name: {name} is no function or subclass of vfa_jax.Features")
     return from_function(found)
+
+
+def _network_named(section: Mapping[str, Any]) -> Any:
+    name, found = resolve(name_in(section, "network"), NETWORKS, "network.name", "network")
+    if not issubclass(found if isinstance(found, type) else type(found), Network | nn.Module):
+        raise ConfigError(f"network.name: {name} is not a flax.linen.Module")
+    return found
 
 
 def _checked_keys(section: Mapping[str, Any], keys: dict[str, Key], title: str) -> dict[str, Any]:
@@ -104,14 +128,19 @@ def checked_value(value: Any, kind: Any, key: str) -> Any:
     return schedule
 
 
+def config_name(cls: type) -> str:
+    """The name that a config gives a class by."""
+    names = {known: name for name, known in (AGENTS | FEATURES | NETWORKS | SCHEDULES).items()}
+    return names.get(cls) or name_of(cls)
+
+
 def values_used(component: Any) -> dict[str, Any]:
     """An agent, features or a schedule as the section that would build it again."""
-    if isinstance(component, Optimizer):
+    if isinstance(component, Optimizer | FlaxModule):
         return component.section()
     if isinstance(component, StateFunction):
         return {"name": name_of(component.function)}
-    names = {cls: name for name, cls in (AGENTS | FEATURES | SCHEDULES).items()}
-    used: dict[str, Any] = {"name": names.get(type(component)) or name_of(component)}
+    used: dict[str, Any] = {"name": config_name(type(component))}
     for key, about in keys_of(type(component)).items():
         value: Any = about.same_as if getattr(component, key) is None else getattr(component, key)
         if dataclasses.is_dataclass(value):

@@ -32,6 +32,7 @@ _KEYS = (
         "sweep",
     ),
 )
+_APPROXIMATORS = ("features", "network")
 _Seeds: Any = Annotated[int, Ge(1), Le(MAX_RUNS)] | tuple[Annotated[int, Ge(0), Le(2**32 - 1)], ...]
 
 
@@ -91,8 +92,11 @@ def _labelled_arms(agents: Any, common: Arm) -> list[Arm]:
         if len(own) < len(entry):
             raise ConfigError(f"agents.{label}: has a key twice")
         axes = parse_axes(own.pop("sweep", None))
-        parts = {key: own.pop(key) for key in ("env", "features") if key in own} | {"agent": own}
-        base = {k: v for k, v in common.sections.items() if k != "features" or k not in parts}
+        parts = {key: own.pop(key) for key in ("env", *_APPROXIMATORS) if key in own} | {
+            "agent": own
+        }
+        replaced = _APPROXIMATORS if parts.keys() & _APPROXIMATORS else ()
+        base = {k: v for k, v in common.sections.items() if k not in replaced}
         fixed = {paths.parse(key, key) for key, _ in paths.leaves(parts)}
         shared = {path: values for path, values in common.axes.items() if path not in fixed}
         arms.append(Arm(str(label), paths.merge(base, parts), shared | axes))
@@ -148,4 +152,4 @@ def _evaluation(given: Any) -> Evaluation:
 
 def _record(given: Any) -> tuple[str, ...]:
     names = given if isinstance(given, list) else [] if given is None else [given]
-    return tuple(sorted({str(name).lower() for name in names}))
+    return tuple(sorted({str(name).lower().replace("parameters", "weights") for name in names}))

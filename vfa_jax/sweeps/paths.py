@@ -5,7 +5,7 @@ from typing import Any
 
 from vfa_jax.errors import ConfigError, match_name
 
-SECTIONS = ("env", "features", "agent")
+SECTIONS = ("env", "features", "network", "agent")
 MISSING: Any = object()
 
 Path = tuple[str, ...]

@@ -82,8 +82,10 @@ class Signature(NamedTuple):
         loop, meter = assemble(self.structure, shared, row), run.meter
         result = loop.result(run)
         weights = result.weights if self.keeps_weights else None
-        if not isinstance(weights, jax.Array | None):
-            weights = ravel_pytree(weights)[0]
+        if isinstance(weights, jax.Array):
+            weights = {"weights": weights}
+        elif weights is not None:
+            weights = {"parameters": ravel_pytree(weights)[0]}
         result = result._replace(weights=weights, agent_state=None)
         return Report(
             loop.is_running(run), meter.step, meter.episode, loop.room_needed(run), result
@@ -146,7 +148,7 @@ def _in_turn(signature: Signature) -> Program | None:
         tables = runs, blank_rows(report_shapes, width)
         agent = assemble(signature.structure, chunk.shared, read_row(chunk.columns, 0)).agent
         # Matrix work needs XLA's runtime, so then only the steps between it are native.
-        return units(tables) if agent.period else native.region(units, tables)
+        return units(tables) if agent.period else native.region(units, tables, required=True)
 
     compiled = native.compile_native(launch, *_argument_shapes(signature, width))
     return compiled and Program(compiled, _blank(run_shapes, width), width, in_turn=True)

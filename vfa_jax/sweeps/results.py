@@ -25,10 +25,12 @@ _DESCRIPTIONS = {
     "diverged": "a weight became non-finite",
     "stalled": "the run gave up on an episode that did not end",
     "weights": "final weights",
+    "parameters": "final parameters, flattened",
     "ran": "the agent has this setting",
     "setting": "cells with the same number hold the same runs",
 }
-_RESERVED = {"seed", "step", "episode", "action", "feature", *_DESCRIPTIONS}
+_OWN_DIMENSIONS = {"weights": ("action", "feature"), "parameters": ("parameter",)}
+_RESERVED = {"seed", "step", "episode", "action", "feature", "parameter", *_DESCRIPTIONS}
 
 
 class Results:
@@ -69,7 +71,7 @@ class Results:
         names = grid.names(_RESERVED | set(self._arrays))
         variables = {}
         for name, array in self._with_copies().items():
-            inner = ("action", "feature") if name == "weights" else (config.budget.unit,)
+            inner = _OWN_DIMENSIONS.get(name, (config.budget.unit,))
             dims = [*names.values(), "seed", *inner[len(inner) - array.ndim + 2 :]]
             shaped = array.reshape(grid.shape + array.shape[1:])
             about = {"long_name": _DESCRIPTIONS[name]} if name in _DESCRIPTIONS else {}
@@ -95,7 +97,7 @@ class Results:
 
 
 def _named(result: Result) -> dict[str, Any]:
-    weights = {} if result.weights is None else {"weights": result.weights}
+    weights = result.weights or {}
     return result.metrics | {"diverged": result.diverged, "stalled": result.stalled} | weights
 
 
@@ -122,7 +124,7 @@ def check_state_fits(batch: Batch, keeps_weights: bool) -> None:
     needed = unit_bytes(Signature.of(batch, keeps_weights)) * machine.COPIES_OF_STATE
     if needed > (free := machine.device_memory() // machine.count_workers()):
         raise ConfigError(
-            f"features, agent, points: one run would need {needed / 1e9:,.1f} GB, and "
-            f"{free / 1e9:.1f} GB are free for it; use fewer features or points, or a shorter n "
+            f"features, network, agent: one run would need {needed / 1e9:,.1f} GB, and "
+            f"{free / 1e9:.1f} GB are free for it; use fewer weights or points, or a smaller buffer, n "
             "or time limit"
         )

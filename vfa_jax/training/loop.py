@@ -10,13 +10,14 @@ import jax.numpy as jnp
 from flax import struct
 
 from vfa_jax import loops
-from vfa_jax.agents.protocol import Agent
+from vfa_jax.agents.protocol import Agent, ParallelAgent
 from vfa_jax.envs.task import Task
 from vfa_jax.fields import MAX_COUNT, PyTree, static
 from vfa_jax.native import is_one_run, once
 from vfa_jax.rows import write_row
 from vfa_jax.training.evaluation import Evaluation
 from vfa_jax.training.meter import Meter
+from vfa_jax.training.parallel_play import ParallelPlay
 from vfa_jax.training.play import Play
 from vfa_jax.training.run import Budget, Result, Run
 from vfa_jax.training.streams import Streams
@@ -39,18 +40,15 @@ class Loop(struct.PyTreeNode):
 
     def start(self, key: jax.Array) -> Run:
         """The run before its first step."""
-        streams, meter, stepper = Streams.of(key), Meter.zero(), self.task.stepper
-        reset_key = streams.reset_key(meter.episode, stepper.key_kind)
-        observation, position = stepper.first(reset_key, self.task.env_params)
+        streams, meter = Streams.of(key), Meter.zero()
         state = self.agent.init(streams.init_key(), self.task.spec)
-        tick = streams.tick(meter.step, meter.episode, between_episodes=True)
-        state, action = self.agent.start(state, observation, tick)
+        state, position, action = self._play.begin(state, streams)
         curves = {
             name: jnp.full((len(self.budget.ends), *point.shape), jnp.nan)
             for name, point in jax.eval_shape(self._point, state, meter, streams).items()
         }
         no, sound_points = jnp.bool(False), jnp.zeros(self.agent.lanes, jnp.int32)
-        action, points = jnp.int32(action), jnp.int32(0)
+        points = jnp.int32(0)
         return Run(state, position, action, no, streams, meter, points, sound_points, curves, no)
 
     def is_running(self, run: Run) -> jax.Array:
@@ -64,7 +62,7 @@ class Loop(struct.PyTreeNode):
         """
         stop = run.meter.step + jnp.minimum(steps, MAX_COUNT - run.meter.step)
         counts_steps, points = self.budget.unit == "step", len(self.budget.ends)
-        play, period = Play(self.agent, self.task), self.agent.period or MAX_COUNT
+        play, period = self._play, self.agent.period or MAX_COUNT
         # A batch of runs moves in step unless it must wait for episodes. One run never waits.
         waits = is_one_run() or (self.agent.stores_episodes and not loops.is_differentiating())
         in_step = counts_steps and not waits
@@ -79,10 +77,13 @@ class Loop(struct.PyTreeNode):
             allowed = end - began if counts_steps else self._until_check(run.meter)
             allowed = jnp.minimum(jnp.minimum(allowed, stop - began), period - began % period)
             pause = jnp.where(going(run), began + allowed, 0)
-            if in_step:
+            last_episode = MAX_COUNT if counts_steps else end
+            if isinstance(play, ParallelPlay):
+                run = play.until(run, pause, last_episode, longest if in_step else None)
+            elif in_step:
                 run = play.in_step(run, pause, longest)
             else:
-                run = play.by_episode(run, pause, MAX_COUNT if counts_steps else end)
+                run = play.by_episode(run, pause, last_episode)
             if period < MAX_COUNT:
                 due = (run.meter.step > began) & (run.meter.step % period == 0)
                 run = loops.rarely(due, self._digest, run)
@@ -123,6 +124,12 @@ class Loop(struct.PyTreeNode):
             agent_state=run.agent_state,
         )
 
+    @property
+    def _play(self) -> Any:
+        return (ParallelPlay if isinstance(self.agent, ParallelAgent) else Play)(
+            self.agent, self.task
+        )
+
     def _digest(self, run: Run) -> Run:
         tick = run.streams.digest_tick(run.meter.step, run.meter.episode)
         return run._replace(agent_state=self.agent.digest(run.agent_state, tick))
@@ -135,7 +142,7 @@ class Loop(struct.PyTreeNode):
             state = loops.rarely(last | looked_at, self.agent.solve, state)
         finite = self._is_finite(state)
         return run._replace(
-            agent_state=state,
+            agent_state=self.agent.after_point(state),
             meter=run.meter.after_interval(),
             points=run.points + 1,
             sound_points=run.sound_points + finite.astype(jnp.int32),

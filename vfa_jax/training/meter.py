@@ -5,25 +5,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from vfa_jax.fields import Number
+from vfa_jax.sums import Sum
 
 METRICS = ("episode_return", "episode_length", "reward_rate")
-
-
-class Sum(NamedTuple):
-    """Kahan's compensated sum. A plain float32 sum of a million rewards can be 1% off."""
-
-    total: jax.Array
-    excess: jax.Array
-
-    @classmethod
-    def zero(cls) -> "Sum":
-        return cls(jnp.zeros(()), jnp.zeros(()))
-
-    def plus(self, x: Number) -> "Sum":
-        corrected = x - self.excess
-        total = self.total + corrected
-        return Sum(total, (total - self.total) - corrected)
 
 
 class Interval(NamedTuple):
@@ -75,6 +59,29 @@ class Meter(NamedTuple):
         )
         longest = jnp.maximum(self.longest_episode, self.episode_length)
         return Meter(self.step, self.episode + 1, self.step, Sum.zero(), longest, interval)
+
+    def after_several(
+        self,
+        taken: jax.Array,
+        rewards: jax.Array,
+        over: jax.Array,
+        returns: jax.Array,
+        lengths: jax.Array,
+    ) -> "Meter":
+        """After one step in each environment that is `taken`, some of whose episodes are `over`."""
+        over, step = over & taken, self.step + taken.sum(dtype=jnp.int32)
+        episodes, interval = over.sum(dtype=jnp.int32), self.interval
+        return self._replace(
+            step=step,
+            episode=self.episode + episodes,
+            episode_began=jnp.where(episodes > 0, step, self.episode_began),
+            interval=interval._replace(
+                reward=interval.reward.plus(jnp.where(taken, rewards, 0).sum()),
+                episodes=interval.episodes + episodes,
+                returns=interval.returns.plus(jnp.where(over, returns, 0).sum()),
+                lengths=interval.lengths + jnp.where(over, lengths, 0).sum(dtype=jnp.int32),
+            ),
+        )
 
     def after_interval(self) -> "Meter":
         return self._replace(interval=Interval.starting_at(self.step))

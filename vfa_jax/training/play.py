@@ -8,10 +8,12 @@ from flax import struct
 
 from vfa_jax import loops
 from vfa_jax.agents.protocol import Agent
+from vfa_jax.envs.stepping import Position
 from vfa_jax.envs.task import Task
+from vfa_jax.fields import PyTree
 from vfa_jax.native import is_native, once, region
 from vfa_jax.training.run import Run
-from vfa_jax.training.streams import BLOCK
+from vfa_jax.training.streams import BLOCK, Streams
 
 
 class Play(struct.PyTreeNode):
@@ -19,6 +21,15 @@ class Play(struct.PyTreeNode):
 
     agent: Agent
     task: Task
+
+    def begin(self, state: PyTree, streams: Streams) -> tuple[PyTree, Position, jax.Array]:
+        """The agent's state, the position and the action before the first step."""
+        stepper, zero = self.task.stepper, jnp.int32(0)
+        key = streams.reset_key(zero, stepper.key_kind)
+        observation, position = stepper.first(key, self.task.env_params)
+        tick = streams.tick(zero, zero, between_episodes=True)
+        state, action = self.agent.start(state, observation, tick)
+        return state, position, jnp.int32(action)
 
     def in_step(self, run: Run, pause: jax.Array, bound: int | None) -> Run:
         """Through any ends of episodes, so that a batch of runs never waits for one of them."""

@@ -6,7 +6,6 @@ import jax
 import numpy as np
 from flax import struct
 
-from vfa_jax.envs.stepping import Position
 from vfa_jax.fields import PyTree, static
 from vfa_jax.training.meter import Meter
 from vfa_jax.training.streams import Streams
@@ -35,7 +34,7 @@ class Run(NamedTuple):
     """Everything about a run in progress."""
 
     agent_state: PyTree
-    position: Position
+    position: Any
     action: jax.Array
     episode_over: jax.Array
     streams: Streams

@@ -42,16 +42,17 @@ def lambda_returns(
 ) -> jax.Array:
     """Gₜ = Rₜ₊₁ + γₜ₊₁((1 − λ) v̂(Sₜ₊₁) + λ Gₜ₊₁) for each of T steps. All arrays are (T,).
 
-    The last step bootstraps in full from its next value.
+    The last step bootstraps in full from its next value. λ may be (T,) too: 0 at an episode's end.
     """
 
     def earlier(later: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-        reward, discount, next_value = step
-        mixed = (1 - trace_decay) * next_value + trace_decay * later
+        reward, discount, next_value, decay = step
+        mixed = (1 - decay) * next_value + decay * later
         return (target := one_step_target(reward, discount, mixed)), target
 
     last = jnp.asarray(next_values[-1], float)
-    return lax.scan(earlier, last, (rewards, discounts, next_values), reverse=True)[1]
+    steps = rewards, discounts, next_values, jnp.broadcast_to(trace_decay, len(rewards))
+    return lax.scan(earlier, last, steps, reverse=True)[1]
 
 
 def monte_carlo_returns(

@@ -1,0 +1,68 @@
+"""What the agents that are built around a network share: defaults, diagnostics, batches."""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+
+from vfa_jax.agents.control import Control
+from vfa_jax.agents.protocol import ParallelAgent, TaskSpec, Tick
+from vfa_jax.fields import Count, Positive, PyTree, derived, static
+from vfa_jax.networks import MLP, MinAtarConv
+from vfa_jax.networks.built_in import is_image
+from vfa_jax.optimizers import Optimizer
+from vfa_jax.policies import epsilon_greedy
+from vfa_jax.sums import Sum
+from vfa_jax.updates.deep_q import clipped
+
+
+class Tally(NamedTuple):
+    """The updates since the last point of the curves."""
+
+    updates: jax.Array
+    loss: Sum
+    value: Sum
+
+    @classmethod
+    def zero(cls) -> "Tally":
+        return cls(jnp.int32(0), Sum.zero(), Sum.zero())
+
+    def plus(self, loss: jax.Array, values: jax.Array) -> "Tally":
+        return Tally(self.updates + 1, self.loss.plus(loss), self.value.plus(values.mean()))
+
+
+class DeepControl(Control):
+    """Its state has a `tally`. Without a `network`, it gets one that suits the observations."""
+
+    features: None = derived()
+
+    def probes(self, state: Any) -> dict[str, jax.Array]:
+        updates, loss, value = state.tally
+        count = jnp.where(updates > 0, updates, jnp.nan)
+        return {"loss": loss.total / count, "mean_q": value.total / count}
+
+    def after_point(self, state: Any) -> Any:
+        return state._replace(tally=Tally.zero())
+
+    def bind(self, task: TaskSpec) -> Self:
+        network = self.network or (MinAtarConv() if is_image(task.space) else MLP())
+        return super(DeepControl, self.replace(network=network)).bind(task)
+
+
+class BatchedControl(DeepControl, ParallelAgent):
+    """Acts in several environments at once, and learns from batches in `digest`."""
+
+    optimizer: Optimizer = Optimizer("adam")
+    environments: Count = static(1)
+    max_gradient_norm: Positive | None = 10.0
+
+    def act(self, state: Any, observations: PyTree, tick: Tick) -> jax.Array:
+        def choose(observation: PyTree, uniform: jax.Array) -> jax.Array:
+            q = self.v.action_values(state.weights, observation)
+            return epsilon_greedy(q, self.exploration(tick), uniform)
+
+        return jax.vmap(choose)(observations, jax.random.uniform(tick.key, (self.environments,)))
+
+    def descend(self, weights: PyTree, gradient: PyTree, step_size: Any) -> PyTree:
+        """The weights after the optimizer's step down a clipped gradient."""
+        return self.v.descend(weights, step_size, clipped(gradient, self.max_gradient_norm))

@@ -1,0 +1,99 @@
+"""PQN (Gallici et al., 2025): Q(λ) on rollouts from parallel environments, with LayerNorm."""
+
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+
+from vfa_jax.agents.deep import BatchedControl, Tally
+from vfa_jax.agents.protocol import TaskSpec, Tick
+from vfa_jax.errors import ConfigError
+from vfa_jax.fields import Count, Fraction, NonNegative, PyTree, static
+from vfa_jax.loops import Scratch
+from vfa_jax.rows import blank_rows, write_row
+from vfa_jax.schedules import LinearSchedule, Schedule
+from vfa_jax.updates.deep_q import q_loss
+from vfa_jax.updates.experience import Experience
+from vfa_jax.updates.targets import lambda_returns
+
+
+class PQNState(NamedTuple):
+    """The weights, and the present rollout as (time, environment) with its length so far."""
+
+    weights: PyTree
+    rollout: Scratch
+    length: jax.Array
+    tally: Tally
+
+
+class PQN(BatchedControl):
+    """After each rollout, `epochs` of `minibatches` toward λ-returns. No replay or target network."""
+
+    step_size: NonNegative | Schedule = 1e-3
+    epsilon: Fraction | Schedule = LinearSchedule(start=1.0, end=0.02, steps=100_000.0)
+    environments: Count = static(32)
+    rollout: Count = static(32)
+    minibatches: Count = static(8)
+    epochs: Count = static(2)
+    trace_decay: Fraction = 0.65
+
+    network_defaults: ClassVar[dict[str, Any]] = {"layer_norm": "learned"}
+
+    @property
+    def period(self) -> int:
+        return self.environments * self.rollout
+
+    def init(self, key: jax.Array, task: TaskSpec) -> PQNState:
+        s, flag = task.space.example, jnp.bool(False)
+        step = blank_rows(
+            Experience(s, jnp.zeros(()), s, flag, flag, jnp.int32(0)), self.environments
+        )
+        rollout = Scratch(blank_rows(step, self.rollout + 1))  # the last row is for an idle run
+        return PQNState(self.first_weights(key), rollout, jnp.int32(0), Tally.zero())
+
+    def observe(self, state: PQNState, experience: Experience, tick: Tick) -> PQNState:
+        rollout = Scratch(write_row(state.rollout.rows, state.length, experience))
+        return state._replace(rollout=rollout, length=state.length + 1)
+
+    def digest(self, state: PQNState, tick: Tick) -> PQNState:
+        steps, q = (
+            jax.tree.map(lambda x: x[:-1], state.rollout.rows),
+            self.value_function.action_values,
+        )
+        targets = self.targets(self.v.parameters(state.weights), steps)
+        samples = jax.tree.map(_merged, (steps.observations, steps.actions, targets))
+
+        def update(learned: tuple[PyTree, Tally], rows: jax.Array) -> tuple[Any, None]:
+            (weights, tally), batch = learned, jax.tree.map(lambda x: x[rows], samples)
+            parameters = self.v.parameters(weights)
+            (loss, fit), gradient = jax.value_and_grad(q_loss, has_aux=True)(parameters, q, *batch)
+            return (
+                self.descend(weights, gradient, self.alpha(tick)),
+                tally.plus(loss, fit.values),
+            ), None
+
+        keys = jax.random.split(tick.key, self.epochs)
+        orders = jax.vmap(lambda key: jax.random.permutation(key, self.period))(keys)
+        orders = orders.reshape(self.epochs * self.minibatches, -1)
+        (weights, tally), _ = jax.lax.scan(update, (state.weights, state.tally), orders)
+        return PQNState(weights, state.rollout, jnp.int32(0), tally)
+
+    def targets(self, parameters: PyTree, steps: Experience) -> jax.Array:
+        """Peng's λ-returns, on max q̂. Each stops at its episode's end and the rollout's."""
+        following = jax.tree.map(_merged, steps.next_observations)
+        best = jax.vmap(self.value_function.action_values, (None, 0))(parameters, following).max(1)
+        discounts = jnp.where(steps.terminated, 0, jnp.asarray(self.discount))
+        decays = jnp.where(steps.terminated | steps.truncated, 0, self.trace_decay)
+        arrays = steps.rewards, discounts, best.reshape(discounts.shape), decays
+        return jax.vmap(lambda_returns, 1, 1)(*arrays)
+
+    def bind(self, task: TaskSpec) -> Self:
+        if self.period % self.minibatches:
+            raise ConfigError(
+                f"agent.minibatches: must divide environments × rollout, which is {self.period:,}"
+            )
+        return super().bind(task)
+
+
+def _merged(x: jax.Array) -> jax.Array:
+    return x.reshape(-1, *x.shape[2:])

@@ -1,0 +1,91 @@
+"""What all networks share: a Flax module for one observation, checked against the task."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from flax import struct
+
+from vfa_jax.errors import ConfigError
+from vfa_jax.features import Space
+from vfa_jax.fields import PyTree, derived
+from vfa_jax.validation import describe
+
+
+class Network(struct.PyTreeNode):
+    """A recipe for a Flax module with `outputs` values. Subclasses give `module`."""
+
+    outputs: int = derived(0)
+    space: Any = derived()
+    """The task's `Space`, without its bounds."""
+
+    def module(self) -> nn.Module:
+        """The module. It is called on a batch of one observation, under `vmap`."""
+        raise NotImplementedError
+
+    def prepare(self, observation: PyTree) -> PyTree:
+        """The module's input for one observation."""
+        return observation
+
+    def init(self, key: jax.Array) -> PyTree:
+        """Fresh parameters."""
+        return self._variables(key)["params"]
+
+    def __call__(self, parameters: PyTree, observation: PyTree) -> jax.Array:
+        """The outputs for one observation, (outputs,)."""
+        return self.module().apply({"params": parameters}, self._batch(observation)).ravel()  # type: ignore[union-attr]
+
+    def with_last_hidden(
+        self, parameters: PyTree, observation: PyTree
+    ) -> tuple[jax.Array, jax.Array]:
+        """The outputs, and the input of the last `nn.Dense` that was called."""
+        inputs = []
+
+        def watch(call: Any, arguments: Any, options: Any, context: Any) -> Any:
+            if isinstance(context.module, nn.Dense) and context.method_name == "__call__":
+                inputs.append(arguments[0])
+            return call(*arguments, **options)
+
+        with nn.intercept_methods(watch):
+            outputs = self(parameters, observation)
+        if not inputs:
+            raise ConfigError("network.name: this agent needs a module that ends in an nn.Dense")
+        return outputs, inputs[-1].ravel()
+
+    def bind(self, space: Space, outputs: int, defaults: dict[str, Any]) -> Self:
+        """The network for a task. `defaults` are an agent's, for keys that were left out."""
+        unset = {key: value for key, value in defaults.items() if getattr(self, key, 0) is None}
+        bound = self.replace(outputs=outputs, space=space.replace(low=None, high=None), **unset)
+        bound.check()
+        return bound
+
+    def check(self) -> None:
+        """Raises ConfigError unless the module fits the task."""
+        if self in _checked:
+            return
+        try:
+            variables = jax.eval_shape(self._variables, jax.random.key(0))
+            found = jax.eval_shape(self, variables.get("params", {}), self.space.example)
+        except Exception as error:
+            shapes = " and ".join(str(leaf.shape) for leaf in self.space.shapes)
+            raise ConfigError(
+                f"network.name: the module fails on observations of shape {shapes}: {describe(error)}"
+            ) from error
+        if found.size != self.outputs:
+            raise ConfigError(
+                f"network.name: the module gives {found.size} outputs, but {self.outputs} are needed: "
+                "one for each action (and one more if dueling), or one for prediction"
+            )
+        _checked.add(self)
+
+    def _variables(self, key: jax.Array) -> Any:
+        return self.module().init(
+            key, self._batch(jax.tree.map(jnp.zeros_like, self.space.example))
+        )
+
+    def _batch(self, observation: PyTree) -> PyTree:
+        return jax.tree.map(lambda x: jnp.asarray(x)[None], self.prepare(observation))
+
+
+_checked: set[Network] = set()

@@ -1,0 +1,140 @@
+"""Losses on a batch of transitions, for any `q(parameters, observation)` with a value per action."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.lax import stop_gradient
+
+from vfa_jax.fields import Number, PyTree
+from vfa_jax.updates.targets import one_step_target
+
+Q = Callable[[PyTree, PyTree], jax.Array]
+Loss = Literal["huber", "squared"]
+
+
+class Batch(NamedTuple):
+    """Transitions of one or more steps, along the first axis of each array."""
+
+    observations: PyTree
+    actions: Any
+    rewards: Any
+    """Summed with their discounts, if over several steps."""
+    discounts: Any
+    """On the next state's value: γⁿ, or 0 after termination."""
+    next_observations: PyTree
+
+
+class Fit(NamedTuple):
+    """What a loss saw: each transition's error U − q̂, and its q̂."""
+
+    errors: jax.Array
+    values: jax.Array
+
+
+def q_loss(
+    parameters: PyTree,
+    q: Q,
+    observations: PyTree,
+    actions: jax.Array,
+    targets: jax.Array,
+    *,
+    loss: Loss = "squared",
+    weights: Number = 1.0,
+) -> tuple[jax.Array, Fit]:
+    """The weighted mean of ½δ², or of Huber's loss, with no gradient through the targets."""
+    values = _at(_each(q, parameters, observations), actions)
+    errors = stop_gradient(targets) - values
+    losses = errors**2 / 2
+    if loss == "huber":
+        losses = jnp.where(jnp.abs(errors) <= 1, losses, jnp.abs(errors) - 0.5)
+    return (weights * losses).mean(), Fit(errors, values)
+
+
+def dqn_targets(
+    q: Q, parameters: PyTree, target_parameters: PyTree, batch: Batch, *, double: bool = False
+) -> jax.Array:
+    """R + γ q̂(S′, A′, w⁻), where A′ is greedy under w⁻ or, if `double`, under w."""
+    values = _each(q, target_parameters, batch.next_observations)
+    if double:
+        best = _at(values, _each(q, parameters, batch.next_observations).argmax(1))
+    else:
+        best = values.max(1)
+    return one_step_target(batch.rewards, batch.discounts, best)
+
+
+def dqn_loss(
+    parameters: PyTree,
+    target_parameters: PyTree,
+    q: Q,
+    batch: Batch,
+    *,
+    double: bool = False,
+    loss: Loss = "huber",
+    weights: Number = 1.0,
+) -> tuple[jax.Array, Fit]:
+    """DQN's loss (Mnih et al., 2015), with double Q-learning (van Hasselt et al., 2016) if asked."""
+    targets = dqn_targets(q, *stop_gradient((parameters, target_parameters)), batch, double=double)
+    return q_loss(
+        parameters, q, batch.observations, batch.actions, targets, loss=loss, weights=weights
+    )
+
+
+def qrc_loss(
+    parameters: PyTree,
+    heads: jax.Array,
+    q_and_hidden: Callable[[PyTree, PyTree], tuple[jax.Array, jax.Array]],
+    batch: Batch,
+    regularization: Number = 1.0,
+    weights: Number = 1.0,
+) -> tuple[jax.Array, Fit]:
+    """A loss whose gradients are QRC's updates (Ghiassian et al., 2020), averaged over the batch.
+
+        Δw = δ∇q̂(S, A) − γd∇max q̂(S′, ·)        Δh[A] = (δ − d)x − κh[A]
+
+    x is the last hidden layer and d = h[A]·x. `heads` is h, as (actions, hidden).
+    """
+    values, hidden = jax.vmap(q_and_hidden, (None, 0))(parameters, batch.observations)
+    values, own = _at(values, batch.actions), heads[batch.actions]
+    best = jax.vmap(q_and_hidden, (None, 0))(parameters, _next_observations(batch))[0].max(1)
+    errors = stop_gradient(one_step_target(batch.rewards, batch.discounts, best) - values)
+    expected = (own * stop_gradient(hidden)).sum(1)
+    main = batch.discounts * stop_gradient(expected) * best - errors * values
+    secondary = ((errors - expected) ** 2 + regularization * (own**2).sum(1)) / 2
+    return (weights * (main + secondary)).mean(), Fit(errors, values)
+
+
+def clipped(gradient: PyTree, largest_norm: Number | None) -> PyTree:
+    """The gradient, scaled down to this norm if it is longer."""
+    if largest_norm is None:
+        return gradient
+    squares = sum((leaf**2).sum() for leaf in jax.tree.leaves(gradient))
+    scale = largest_norm * jax.lax.rsqrt(jnp.maximum(squares, largest_norm**2))
+    return jax.tree.map(lambda leaf: scale * leaf, gradient)
+
+
+def bounded_step_size(
+    step_size: Number, error: jax.Array, trace: PyTree, caution: Number
+) -> jax.Array:
+    """min(α, 1 / (κ·max(|δ|, 1)·‖z‖₁)), which does not overshoot (Elsayed et al., 2024)."""
+    length = sum(jnp.abs(leaf).sum() for leaf in jax.tree.leaves(trace))
+    return step_size / jnp.maximum(step_size * caution * jnp.maximum(jnp.abs(error), 1) * length, 1)
+
+
+def _each(q: Q, parameters: PyTree, observations: PyTree) -> jax.Array:
+    return jax.vmap(q, (None, 0))(parameters, observations)
+
+
+def _at(values: jax.Array, actions: jax.Array) -> jax.Array:
+    """Each row's entry. Unlike indexing, its gradient needs no scatter."""
+    return jnp.where(actions[:, None] == jnp.arange(values.shape[1])[None], values, 0).sum(1)
+
+
+def _next_observations(batch: Batch) -> PyTree:
+    """With the state before in place of a terminal one, which may be anything."""
+
+    def choose(before: jax.Array, after: jax.Array) -> jax.Array:
+        return jnp.where(jnp.expand_dims(batch.discounts == 0, range(1, after.ndim)), before, after)
+
+    return jax.tree.map(choose, batch.observations, batch.next_observations)
