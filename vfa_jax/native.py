@@ -35,6 +35,7 @@ _OPTIONS: dict[str, Any] = {
     "xla_cpu_copy_insertion_use_region_analysis": True,  # weights are updated in place
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # keeps values in registers
     "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_multi_thread_eigen": False,  # each core has runs of its own
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 

@@ -12,6 +12,7 @@ from vfa_jax.networks import MLP, MinAtarConv
 from vfa_jax.networks.built_in import is_image
 from vfa_jax.optimizers import Optimizer
 from vfa_jax.policies import epsilon_greedy
+from vfa_jax.products import with_fast_products
 from vfa_jax.sums import Sum
 from vfa_jax.updates.deep_q import clipped
 
@@ -66,3 +67,8 @@ class BatchedControl(DeepControl, ParallelAgent):
     def descend(self, weights: PyTree, gradient: PyTree, step_size: Any) -> PyTree:
         """The weights after the optimizer's step down a clipped gradient."""
         return self.v.descend(weights, step_size, clipped(gradient, self.max_gradient_norm))
+
+
+def gradient_of(loss: Any, /, *arguments: Any, **options: Any) -> tuple[tuple[Any, Any], PyTree]:
+    """What a loss returns, and its gradient in its first argument."""
+    return with_fast_products(lambda: jax.value_and_grad(loss, has_aux=True)(*arguments, **options))

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from vfa_jax.agents.deep import BatchedControl, Tally
+from vfa_jax.agents.deep import BatchedControl, Tally, gradient_of
 from vfa_jax.agents.protocol import TaskSpec, Tick
 from vfa_jax.errors import ConfigError
 from vfa_jax.features import Space
@@ -152,7 +152,8 @@ class DQN(Replaying):
         self, state: ReplayState, batch: Batch, importance: Any, tick: Tick
     ) -> tuple[ReplayState, jax.Array, Fit]:
         parameters = self.v.parameters(state.weights)
-        (loss, fit), gradient = jax.value_and_grad(dqn_loss, has_aux=True)(
+        (loss, fit), gradient = gradient_of(
+            dqn_loss,
             parameters,
             state.second if self.target_network else parameters,
             self.value_function.action_values,
@@ -195,9 +196,9 @@ class QRC(Replaying):
     def update(
         self, state: ReplayState, batch: Batch, importance: Any, tick: Tick
     ) -> tuple[ReplayState, jax.Array, Fit]:
-        (main, secondary), fit = jax.grad(qrc_loss, (0, 1), has_aux=True)(
-            self.v.parameters(state.weights),
-            self.v.parameters(state.second),
+        (_, fit), (main, secondary) = gradient_of(
+            lambda both, *rest: qrc_loss(*both, *rest),
+            (self.v.parameters(state.weights), self.v.parameters(state.second)),
             self.value_function.with_last_hidden,
             batch,
             self.regularization,

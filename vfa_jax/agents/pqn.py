@@ -5,11 +5,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from vfa_jax.agents.deep import BatchedControl, Tally
+from vfa_jax.agents.deep import BatchedControl, Tally, gradient_of
 from vfa_jax.agents.protocol import TaskSpec, Tick
 from vfa_jax.errors import ConfigError
 from vfa_jax.fields import Count, Fraction, NonNegative, PyTree, static
 from vfa_jax.loops import Scratch
+from vfa_jax.products import with_fast_products
 from vfa_jax.rows import blank_rows, write_row
 from vfa_jax.schedules import LinearSchedule, Schedule
 from vfa_jax.updates.deep_q import q_loss
@@ -60,13 +61,13 @@ class PQN(BatchedControl):
             jax.tree.map(lambda x: x[:-1], state.rollout.rows),
             self.value_function.action_values,
         )
-        targets = self.targets(self.v.parameters(state.weights), steps)
+        targets = with_fast_products(lambda: self.targets(self.v.parameters(state.weights), steps))
         samples = jax.tree.map(_merged, (steps.observations, steps.actions, targets))
 
         def update(learned: tuple[PyTree, Tally], rows: jax.Array) -> tuple[Any, None]:
             (weights, tally), batch = learned, jax.tree.map(lambda x: x[rows], samples)
             parameters = self.v.parameters(weights)
-            (loss, fit), gradient = jax.value_and_grad(q_loss, has_aux=True)(parameters, q, *batch)
+            (loss, fit), gradient = gradient_of(q_loss, parameters, q, *batch)
             return (
                 self.descend(weights, gradient, self.alpha(tick)),
                 tally.plus(loss, fit.values),

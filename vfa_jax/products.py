@@ -1,0 +1,71 @@
+"""Sums and matrix products, respelled in the forms for which XLA has fast CPU kernels.
+
+Differentiating a network gives products with a transposed left side, and sums down columns. On a
+CPU both are several times slower than a plain product, and they are most of a small network's cost.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend.core import JaxprEqn
+
+from vfa_jax.native import is_one_run
+
+T = TypeVar("T")
+
+_SMALL = 1024  # entries, below which a sum is left alone
+
+
+def with_fast_products(compute: Callable[[], T]) -> T:
+    """`compute()`, which gives the same up to rounding."""
+    if not is_one_run():
+        return compute()
+    closed, shapes = jax.make_jaxpr(lambda: compute(), return_shape=True)()
+    jaxpr = closed.jaxpr.replace(eqns=[_respelled(equation) for equation in closed.jaxpr.eqns])
+    return jax.tree.unflatten(jax.tree.structure(shapes), jax.core.eval_jaxpr(jaxpr, closed.consts))
+
+
+def _respelled(equation: JaxprEqn) -> JaxprEqn:
+    inputs: list[Any] = [x.aval for x in equation.invars]
+    if not inputs or getattr(inputs[0], "dtype", None) != jnp.float32:
+        return equation
+    name, params, shape = equation.primitive.name, equation.params, inputs[0].shape
+    if name == "reduce_sum" and math.prod(shape) >= _SMALL and (axes := _long(params["axes"], shape)):
+        rest = [axis for axis in _long(range(len(shape)), shape) if axis not in axes]
+        if not rest or not (max(axes) < min(rest) or min(axes) > max(rest)):
+            return equation
+        faster = functools.partial(_sum, math.prod(shape[a] for a in axes), axes[0] < rest[0])
+    elif name == "dot_general" and _contracts_leading_axes(params["dimension_numbers"], inputs):
+        faster = functools.partial(_transposed_product, len(params["dimension_numbers"][0][0]))
+    else:
+        return equation
+    result = equation.outvars[0].aval.shape  # type: ignore[attr-defined]
+    (call,) = jax.make_jaxpr(jax.jit(lambda *xs: faster(*xs).reshape(result)))(*inputs).eqns
+    return call.replace(invars=equation.invars, outvars=equation.outvars)
+
+
+def _long(axes: Any, shape: tuple[int, ...]) -> list[int]:
+    return sorted(axis for axis in axes if shape[axis] > 1)
+
+
+def _contracts_leading_axes(numbers: Any, inputs: list[Any]) -> bool:
+    (left, right), batch = numbers
+    leading = tuple(range(len(left)))
+    is_matrices = min(x.ndim for x in inputs) > len(left) > 0
+    return is_matrices and not batch[0] and tuple(left) == tuple(right) == leading
+
+
+def _sum(terms: int, down_columns: bool, x: jax.Array) -> jax.Array:
+    ones = lax.optimization_barrier(jnp.ones(terms))
+    return ones @ x.reshape(terms, -1) if down_columns else x.reshape(-1, terms) @ ones
+
+
+def _transposed_product(axes: int, left: jax.Array, right: jax.Array) -> jax.Array:
+    """leftᵀ·right, as (rightᵀ·left)ᵀ: a gradient is transposed next, which undoes the last step."""
+    left, right = (x.reshape(math.prod(x.shape[:axes]), -1) for x in (left, right))
+    return (lax.optimization_barrier(right.T) @ left).T
