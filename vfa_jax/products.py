@@ -32,7 +32,7 @@ def with_fast_products(compute: Callable[[], T]) -> T:
 
 def _respelled(equation: JaxprEqn) -> JaxprEqn:
     inputs: list[Any] = [x.aval for x in equation.invars]
-    if not inputs or getattr(inputs[0], "dtype", None) != jnp.float32:
+    if not inputs or any(getattr(x, "dtype", None) != jnp.float32 for x in inputs):
         return equation
     name, params, shape = equation.primitive.name, equation.params, inputs[0].shape
     if name == "reduce_sum" and math.prod(shape) >= _SMALL and (axes := _long(params["axes"], shape)):
@@ -40,8 +40,8 @@ def _respelled(equation: JaxprEqn) -> JaxprEqn:
         if not rest or not (max(axes) < min(rest) or min(axes) > max(rest)):
             return equation
         faster = functools.partial(_sum, math.prod(shape[a] for a in axes), axes[0] < rest[0])
-    elif name == "dot_general" and _contracts_leading_axes(params["dimension_numbers"], inputs):
-        faster = functools.partial(_transposed_product, len(params["dimension_numbers"][0][0]))
+    elif name == "dot_general" and not params["dimension_numbers"][1][0]:
+        faster = functools.partial(_product, *params["dimension_numbers"][0])
     else:
         return equation
     result = equation.outvars[0].aval.shape  # type: ignore[attr-defined]
@@ -53,19 +53,16 @@ def _long(axes: Any, shape: tuple[int, ...]) -> list[int]:
     return sorted(axis for axis in axes if shape[axis] > 1)
 
 
-def _contracts_leading_axes(numbers: Any, inputs: list[Any]) -> bool:
-    (left, right), batch = numbers
-    leading = tuple(range(len(left)))
-    is_matrices = min(x.ndim for x in inputs) > len(left) > 0
-    return is_matrices and not batch[0] and tuple(left) == tuple(right) == leading
-
-
 def _sum(terms: int, down_columns: bool, x: jax.Array) -> jax.Array:
     ones = lax.optimization_barrier(jnp.ones(terms))
     return ones @ x.reshape(terms, -1) if down_columns else x.reshape(-1, terms) @ ones
 
 
-def _transposed_product(axes: int, left: jax.Array, right: jax.Array) -> jax.Array:
-    """leftᵀ·right, as (rightᵀ·left)ᵀ: a gradient is transposed next, which undoes the last step."""
-    left, right = (x.reshape(math.prod(x.shape[:axes]), -1) for x in (left, right))
-    return (lax.optimization_barrier(right.T) @ left).T
+def _product(left_axes: Any, right_axes: Any, left: jax.Array, right: jax.Array) -> jax.Array:
+    """The product over these axes, as a matrix."""
+    terms, is_transposed = math.prod(left.shape[axis] for axis in left_axes), 0 in left_axes
+    left = jnp.moveaxis(left, left_axes, range(-len(left_axes), 0)).reshape(-1, terms)
+    right = jnp.moveaxis(right, right_axes, range(len(right_axes))).reshape(terms, -1)
+    if is_transposed:  # a weight's gradient, which is transposed next: that undoes the last step
+        return (lax.optimization_barrier(right.T) @ left.T).T
+    return left @ right
