@@ -77,16 +77,19 @@ BREAKOUT = {
     "env": "Breakout-MinAtar",
     "network": "minatar_conv",
     "agent": DQN
-    | {"step_size": 2.5e-4, "epsilon": 0.1, "batch_size": 32}
+    | {"step_size": 2.5e-4, "epsilon": 0.1, "batch_size": 32, "loss": "huber"}
     | {"learning_starts": 0, "target_update_every": 1000},
     "steps": 2000,
     "seeds": 8,
 }
 PQN = {"name": "pqn", "environments": 32, "rollout": 32, "minibatches": 8, "epochs": 2}
+PQN |= {"trace_decay": 0.65}
 
 WORKLOADS = {
     "L1": Workload(sarsa(0, 50_000, 16, 64), 1024, "plain_jax.py sarsa --steps 3000", 8, 16, 0),
-    "L2": Workload(sarsa(0.9, 20_000, 16, 64), 1024, "plain_jax.py sarsa --trace-decay 0.9", 5, 11, 0.9),
+    "L2": Workload(
+        sarsa(0.9, 20_000, 16, 64), 1024, "plain_jax.py sarsa --trace-decay 0.9", 5, 11, 0.9
+    ),
     "L3": Workload(sarsa(0, 1_000_000, 1, 1), 1, "plain_jax.py sarsa --steps 200000", 40, 100),
     "P1": Workload(WALK, 8192, "plain_jax.py walk --trace-decay 0.8", 6, 12),
     "S1": Workload(LSTD, 64, "plain_jax.py lstd --steps 4000 --trace-decay 0.8", 5, 12),

@@ -91,8 +91,8 @@ def check(name, features, agent=None, step_sizes=(0.02, 0.11), **slow):
         np.testing.assert_allclose(run.weights.values.ravel(), model.w, atol=tolerance)
 
 
-def test_every_agent_has_a_slow_loop():
-    assert {*LOOPS, *SOLVERS} == set(vfa.AGENTS)
+def test_every_linear_agent_has_a_slow_loop():
+    assert {*LOOPS, *SOLVERS} == set(toy_tasks.LINEAR_AGENTS)
 
 
 @pytest.mark.parametrize("name", LOOPS)

@@ -8,6 +8,7 @@ import xarray as xr
 import vfa_jax as vfa
 
 GOOD = {"env": "MountainCar-v0", "features": "tile_coding", "agent": "sarsa", "steps": 100}
+NET = {"features": None, "network": "mlp"}
 WALK = {"env": "random_walk", "features": "table"}
 TEXT = """\
 env: {name: random_walk}
@@ -86,6 +87,22 @@ def agent(**keys):
         (mdp(terminal=[1], start=1), "cannot start in a terminal state"),
         (mdp(discount=1), "must be below 1 on a task that never ends"),
         (mdp(transitions=[[[1, 0]], [[0, 1]]], terminal=[1], discount=1), "may never end"),
+        (
+            NET | {"agent": {"name": "dqn", "batch_size": 65, "buffer_size": 64}},
+            "batch_size: is 65",
+        ),
+        (NET | {"agent": {"name": "dqn", "buffer_size": 2e9}}, "one run would need"),
+        (NET | {"agent": {"name": "pqn", "minibatches": 7}}, "must divide"),
+        (NET | {"agent": "true_online_sarsa"}, "valid only on linear features"),
+        (NET | {"agent": "lstd"}, "valid only on linear features"),
+        (NET | agent(trace="replacing"), "needs binary features"),
+        (NET | {"network": "minatar_conv"}, r"needs images .* have shape \(2,\)"),
+        (NET | {"network": {"name": "mlp", "activation": "rleu"}}, "the nearest is 'relu'"),
+        (NET | {"network": {"name": "flax.linen:Dense", "features": 2}}, "gives 2 outputs, but 3"),
+        (NET | {"network": "flax.linen:Dense"}, "network.features: is missing"),
+        (NET | {"network": "json:loads"}, "is not a flax.linen.Module"),
+        ({"network": "mlp"}, "give one of the two"),
+        ({"agent": "dqn"}, "features: the agent dqn works with a network"),
         ({"steps": None}, "give exactly one"),
         ({"episodes": 5}, "give exactly one"),
         ({"steps": 1e10}, "steps: should be less than"),

@@ -5,13 +5,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from toy_tasks import Maze, overlapping
+from jax.flatten_util import ravel_pytree
+from toy_tasks import DEEP, Maze, overlapping
 
 import vfa_jax as vfa
+from vfa_jax.sweeps.components import values_used
 from vfa_jax.validation import keys_of
 
 TASK = vfa.make_task(Maze, max_steps_in_episode=6)
 KEY = jax.random.key(0)
+NETWORK = {"hidden": (4,), "activation": "tanh", "sparsity": 0.0}
+SMALL = {
+    "batch_size": 4,
+    "buffer_size": 16,
+    "learning_starts": 3,
+    "optimizer": vfa.optimizer("sgd"),
+}
+SMALL |= {"environments": 2, "rollout": 2, "minibatches": 2, "epsilon": 0.5}
 
 pytestmark = pytest.mark.parametrize("name", vfa.AGENTS)
 
@@ -19,6 +29,9 @@ pytestmark = pytest.mark.parametrize("name", vfa.AGENTS)
 def make(name, step_size=0.05, trace_decay=0.6):
     cls = vfa.AGENTS[name]
     traced = {"trace_decay": trace_decay} if "trace_decay" in keys_of(cls) else {}
+    if name in DEEP:
+        own = {key: value for key, value in SMALL.items() if key in keys_of(cls)}
+        return cls(network=vfa.MLP(**NETWORK), step_size=step_size / 10, **own, **traced)
     features = vfa.from_function(overlapping)
     if "step_size" not in keys_of(cls):
         return cls(features=features, ridge=step_size, **traced)
@@ -32,7 +45,8 @@ def test_runs_under_vmap_are_those_of_a_sweep_and_ignore_their_neighbours(name):
     @jax.vmap
     def run(step_size, seed):
         traces.append(1)
-        return vfa.train(make(name, step_size), TASK, jax.random.key(seed), steps=60, points=4)
+        result = vfa.train(make(name, step_size), TASK, jax.random.key(seed), steps=60, points=4)
+        return result._replace(weights=ravel_pytree(result.weights)[0])
 
     seeds = jnp.array([0, 1, 0])
     tame, wild = run(jnp.array([0.05] * 3), seeds), run(jnp.array([0.05, jnp.nan, 0.01]), seeds)
@@ -42,19 +56,21 @@ def test_runs_under_vmap_are_those_of_a_sweep_and_ignore_their_neighbours(name):
     np.testing.assert_array_equal(tame.weights[2], tame.weights[0])
     assert not np.allclose(tame.weights[1], tame.weights[0])
 
-    own = {key: getattr(make(name), key) for key in keys_of(vfa.AGENTS[name]) if key != "features"}
+    own = {k: v for k, v in values_used(make(name)).items() if k not in ("features", "network")}
+    inputs = {"network": {"name": "mlp", **NETWORK}} if name in DEEP else {"features": overlapping}
     swept = vfa.sweep(
         {
             "env": {"name": Maze, "params": {"max_steps_in_episode": 6}},
-            "features": overlapping,
-            "agent": {"name": name, **own},
+            **inputs,
+            "agent": own,
             "steps": 60,
             "points": 4,
             "seeds": 2,
             "record": "weights",
         }
     )
-    np.testing.assert_allclose(swept.weights, tame.weights[:2], atol=1e-5)
+    weights = swept["parameters" if name in DEEP else "weights"].values.reshape(2, -1)
+    np.testing.assert_allclose(weights, tame.weights[:2], atol=1e-5)
     np.testing.assert_allclose(swept.episode_return, tame.metrics["episode_return"][:2], atol=1e-5)
 
 
@@ -65,6 +81,12 @@ def test_a_step_keeps_shapes_and_is_the_same_eagerly(name):
     outcome = vfa.Outcome(jnp.float32(1), jnp.int32(2), jnp.bool(False), jnp.bool(True))
 
     def episode(agent, state):
+        if hasattr(agent, "observe"):
+            actions = agent.act(state, jnp.arange(2), tick)
+            steps = vfa.Experience(
+                jnp.arange(2), jnp.ones(2), actions, actions == 0, actions == 1, actions
+            )
+            return agent.digest(agent.observe(state, steps, tick), tick._replace(step=jnp.int32(4)))
         state, _ = agent.start(state, jnp.int32(0), tick)
         state = agent.finish(agent.step(state, outcome, tick)[0], tick)
         return agent.solve(agent.digest(state, tick))
@@ -79,7 +101,7 @@ def test_a_step_keeps_shapes_and_is_the_same_eagerly(name):
 def test_the_gradient_through_a_run_matches_finite_differences(name):
     def loss(numbers):
         result = vfa.train(make(name, *numbers), TASK, KEY, steps=25, points=2)
-        return (result.weights**2).sum()
+        return (ravel_pytree(result.weights)[0] ** 2).sum()
 
     with jax.enable_x64():
         at, h = jnp.array([0.05, 0.0]), 1e-7

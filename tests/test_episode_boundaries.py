@@ -2,16 +2,18 @@
 
 import numpy as np
 import pytest
-from toy_tasks import END, Exploding, Loop, tables
+from toy_tasks import END, LINEAR_AGENTS, Exploding, Loop, tables
 
 import vfa_jax as vfa
 from vfa_jax.validation import keys_of
 
-DISCOUNTED = [name for name, cls in vfa.AGENTS.items() if "discount" in keys_of(cls)]
+DISCOUNTED = [name for name, cls in LINEAR_AGENTS.items() if "discount" in keys_of(cls)]
 TRACED = [
     name for name in DISCOUNTED if {"trace_decay", "step_size"} <= {*keys_of(vfa.AGENTS[name])}
 ]
-EPISODIC = [name for name, cls in vfa.AGENTS.items() if cls.stores_episodes and not cls.stores_run]
+EPISODIC = [
+    name for name, cls in LINEAR_AGENTS.items() if cls.stores_episodes and not cls.stores_run
+]
 
 
 def weights(env, name, features="table", **settings):
@@ -91,7 +93,7 @@ def test_watkins_cuts_the_trace_on_exploring_but_not_on_a_tie(second_value, cred
     np.testing.assert_allclose(paid[:, :, 0].sum(1), credit)
 
 
-@pytest.mark.parametrize("name", vfa.AGENTS)
+@pytest.mark.parametrize("name", LINEAR_AGENTS)
 def test_an_infinite_terminal_observation_is_ignored(name):
     env = {"name": Exploding, "params": {"ends_at": 1}}
     settings = {"step_size": 0.5, "trace_decay": 0.5, "steps": 200}
@@ -125,3 +127,10 @@ def test_the_follow_on_trace():
     always_left = results.follow_on.values[results.episode_return.sel(step=4) == 4]
     assert len(always_left)
     np.testing.assert_allclose(always_left, [[1, 2, 1, 2.5, 1]] * len(always_left), rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["dqn", "qrc", "pqn", "stream_q"])
+def test_an_infinite_terminal_observation_does_not_reach_a_network(name):
+    config = {"env": {"name": Exploding, "ends_at": 3}, "agent": name, "steps": 1100, "points": 1}
+    results = vfa.sweep(config | {"network": {"name": "mlp", "hidden": [4]}, "record": "loss"})
+    assert np.isfinite(results.loss.item())

@@ -8,9 +8,12 @@ import numpy as np
 from flax import struct
 from gymnax.environments import environment, spaces
 
+import vfa_jax as vfa
 from vfa_jax.envs import finite
 
 END = -1
+DEEP = ("dqn", "qrc", "pqn", "stream_q")
+LINEAR_AGENTS = {name: cls for name, cls in vfa.AGENTS.items() if name not in DEEP}
 
 
 class Tables(finite.NumberedStates):

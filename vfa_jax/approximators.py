@@ -10,8 +10,8 @@ from vfa_jax.features import Features
 from vfa_jax.fields import Number, PyTree, static
 from vfa_jax.native import after, once
 from vfa_jax.networks import Network
-from vfa_jax.rows import read_row
 from vfa_jax.optimizers import Optimizer
+from vfa_jax.rows import read_row
 from vfa_jax.vectors import Dense, FeatureVector, Full, Vector
 
 Term = tuple[Number, Vector]

@@ -13,10 +13,10 @@ from vfa_jax.envs.catalog import STICKY, TASKS, all_tasks, task_keys
 from vfa_jax.envs.quirks import CONTINUOUS, DOWNLOADS_DATA
 from vfa_jax.features import FEATURES
 from vfa_jax.networks import NETWORKS
-from vfa_jax.sweeps.components import APPROXIMATORS, values_used
 from vfa_jax.optimizers import OPTIMIZERS, Optimizer
 from vfa_jax.schedules import SCHEDULES, Schedule
 from vfa_jax.sweeps.axes import to_json
+from vfa_jax.sweeps.components import APPROXIMATORS, values_used
 from vfa_jax.sweeps.reading import bundled_configs
 from vfa_jax.validation import REQUIRED, Key, keys_of
 

@@ -94,6 +94,8 @@ def region(change: Callable[[T], T], state: T, *, required: bool = False) -> T:
     primitives = {equation.primitive.name for equation in equations_in(jaxpr)}
     primitives |= {"empty_array" for x in jax.tree.leaves(inputs) if not x.size}
     supported = not any(map(_UNSUPPORTED.search, primitives))
+    # A product in here would cost the rest of the program the library's, and change its rounding.
+    supported &= required or "dot_general" not in primitives
     if supported or required:
         regions.update(primitives)
     if not supported:

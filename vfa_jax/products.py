@@ -35,7 +35,11 @@ def _respelled(equation: JaxprEqn) -> JaxprEqn:
     if not inputs or any(getattr(x, "dtype", None) != jnp.float32 for x in inputs):
         return equation
     name, params, shape = equation.primitive.name, equation.params, inputs[0].shape
-    if name == "reduce_sum" and math.prod(shape) >= _SMALL and (axes := _long(params["axes"], shape)):
+    if (
+        name == "reduce_sum"
+        and math.prod(shape) >= _SMALL
+        and (axes := _long(params["axes"], shape))
+    ):
         rest = [axis for axis in _long(range(len(shape)), shape) if axis not in axes]
         if not rest or not (max(axes) < min(rest) or min(axes) > max(rest)):
             return equation

@@ -3,15 +3,15 @@
 from vfa_jax.agents.batch_control import LSPI, FittedQ
 from vfa_jax.agents.differential import DifferentialSarsa
 from vfa_jax.agents.dqn import DQN, QRC
-from vfa_jax.agents.pqn import PQN
-from vfa_jax.agents.stream_q import StreamQ
 from vfa_jax.agents.emphatic import EmphaticTD
 from vfa_jax.agents.episodic import LambdaReturn, LambdaReturnSarsa, MonteCarlo, MonteCarloControl
 from vfa_jax.agents.gradient_td import GTD2, TDC, TDRC, GreedyGQ
 from vfa_jax.agents.least_squares import LSMC, LSTD
 from vfa_jax.agents.n_step import NStepSarsa, NStepTD
+from vfa_jax.agents.pqn import PQN
 from vfa_jax.agents.protocol import Agent
 from vfa_jax.agents.replay_sgd import ReplaySGD
+from vfa_jax.agents.stream_q import StreamQ
 from vfa_jax.agents.td import TD, ExpectedSarsa, QLearning, Sarsa
 from vfa_jax.agents.true_online import TrueOnlineSarsa, TrueOnlineTD
 

@@ -23,7 +23,7 @@ from vfa_jax.loops import rarely
 from vfa_jax.priorities import Priorities
 from vfa_jax.replay import Replay, Ring
 from vfa_jax.schedules import LinearSchedule, Schedule, value_at
-from vfa_jax.updates.deep_q import Batch, Fit, dqn_loss, qrc_loss
+from vfa_jax.updates.deep_q import Batch, Fit, dqn_targets, q_loss, qrc_loss
 from vfa_jax.updates.experience import Experience
 
 _LEAST_ERROR = 1e-6  # added to a priority, so that every transition can be drawn again
@@ -143,7 +143,7 @@ class DQN(Replaying):
     target_update_every: Count = 200
     target_step_size: Fraction = 1.0
     double: bool = static(False)
-    loss: Literal["huber", "squared"] = static("huber")
+    loss: Literal["huber", "squared"] = static("squared")
 
     def init_second(self, parameters: PyTree) -> PyTree:
         return parameters if self.target_network else None
@@ -151,16 +151,18 @@ class DQN(Replaying):
     def update(
         self, state: ReplayState, batch: Batch, importance: Any, tick: Tick
     ) -> tuple[ReplayState, jax.Array, Fit]:
-        parameters = self.v.parameters(state.weights)
+        parameters, q = self.v.parameters(state.weights), self.value_function.action_values
+        frozen = state.second if self.target_network else parameters
+        targets = dqn_targets(q, parameters, frozen, batch, double=self.double)
+        samples = batch.observations, batch.actions, targets
         (loss, fit), gradient = gradient_of(
-            dqn_loss,
+            q_loss,
             parameters,
-            state.second if self.target_network else parameters,
-            self.value_function.action_values,
-            batch,
-            double=self.double,
+            q,
+            *samples,
             loss=self.loss,
             weights=importance,
+            through_targets=True,
         )
         weights = self.descend(state.weights, gradient, self.alpha(tick))
         return state._replace(weights=weights), loss, fit
@@ -196,13 +198,15 @@ class QRC(Replaying):
     def update(
         self, state: ReplayState, batch: Batch, importance: Any, tick: Tick
     ) -> tuple[ReplayState, jax.Array, Fit]:
+        both = self.v.parameters(state.weights), self.v.parameters(state.second)
         (_, fit), (main, secondary) = gradient_of(
             lambda both, *rest: qrc_loss(*both, *rest),
-            (self.v.parameters(state.weights), self.v.parameters(state.second)),
+            both,
             self.value_function.with_last_hidden,
             batch,
             self.regularization,
             importance,
+            both,
         )
         alpha, beta = self.alpha(tick), self.secondary_step_size
         beta = alpha if beta is None else value_at(beta, tick.step, tick.episode)  # type: ignore[assignment]

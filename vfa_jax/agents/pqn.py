@@ -36,7 +36,7 @@ class PQN(BatchedControl):
     rollout: Count = static(32)
     minibatches: Count = static(8)
     epochs: Count = static(2)
-    trace_decay: Fraction = 0.65
+    trace_decay: Fraction = 0.9
 
     network_defaults: ClassVar[dict[str, Any]] = {"layer_norm": "learned"}
 
@@ -67,7 +67,7 @@ class PQN(BatchedControl):
         def update(learned: tuple[PyTree, Tally], rows: jax.Array) -> tuple[Any, None]:
             (weights, tally), batch = learned, jax.tree.map(lambda x: x[rows], samples)
             parameters = self.v.parameters(weights)
-            (loss, fit), gradient = gradient_of(q_loss, parameters, q, *batch)
+            (loss, fit), gradient = gradient_of(q_loss, parameters, q, *batch, through_targets=True)
             return (
                 self.descend(weights, gradient, self.alpha(tick)),
                 tally.plus(loss, fit.values),

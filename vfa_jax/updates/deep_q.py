@@ -42,10 +42,14 @@ def q_loss(
     *,
     loss: Loss = "squared",
     weights: Number = 1.0,
+    through_targets: bool = False,
 ) -> tuple[jax.Array, Fit]:
-    """The weighted mean of ½δ², or of Huber's loss, with no gradient through the targets."""
+    """The weighted mean of ½δ², or of Huber's loss.
+
+    No gradient flows `through_targets` by default. An outer gradient through a whole run needs it.
+    """
     values = _at(_each(q, parameters, observations), actions)
-    errors = stop_gradient(targets) - values
+    errors = (targets if through_targets else stop_gradient(targets)) - values
     losses = errors**2 / 2
     if loss == "huber":
         losses = jnp.where(jnp.abs(errors) <= 1, losses, jnp.abs(errors) - 0.5)
@@ -71,11 +75,11 @@ def dqn_loss(
     batch: Batch,
     *,
     double: bool = False,
-    loss: Loss = "huber",
+    loss: Loss = "squared",
     weights: Number = 1.0,
 ) -> tuple[jax.Array, Fit]:
     """DQN's loss (Mnih et al., 2015), with double Q-learning (van Hasselt et al., 2016) if asked."""
-    targets = dqn_targets(q, *stop_gradient((parameters, target_parameters)), batch, double=double)
+    targets = dqn_targets(q, parameters, target_parameters, batch, double=double)
     return q_loss(
         parameters, q, batch.observations, batch.actions, targets, loss=loss, weights=weights
     )
@@ -88,20 +92,31 @@ def qrc_loss(
     batch: Batch,
     regularization: Number = 1.0,
     weights: Number = 1.0,
+    held: tuple[PyTree, jax.Array] | None = None,
 ) -> tuple[jax.Array, Fit]:
     """A loss whose gradients are QRC's updates (Ghiassian et al., 2020), averaged over the batch.
 
         Δw = δ∇q̂(S, A) − γd∇max q̂(S′, ·)        Δh[A] = (δ − d)x − κh[A]
 
-    x is the last hidden layer and d = h[A]·x. `heads` is h, as (actions, hidden).
+    x is the last hidden layer and d = h[A]·x. `heads` is h, as (actions, hidden). δ, d and x are
+    taken from the `held` parameters and heads: by default the same ones, with no gradient.
     """
-    values, hidden = jax.vmap(q_and_hidden, (None, 0))(parameters, batch.observations)
-    values, own = _at(values, batch.actions), heads[batch.actions]
-    best = jax.vmap(q_and_hidden, (None, 0))(parameters, _next_observations(batch))[0].max(1)
-    errors = stop_gradient(one_step_target(batch.rewards, batch.discounts, best) - values)
-    expected = (own * stop_gradient(hidden)).sum(1)
-    main = batch.discounts * stop_gradient(expected) * best - errors * values
-    secondary = ((errors - expected) ** 2 + regularization * (own**2).sum(1)) / 2
+
+    def forward(parameters: PyTree) -> tuple[jax.Array, ...]:
+        each = jax.vmap(q_and_hidden, (None, 0))
+        values, hidden = each(parameters, batch.observations)
+        return (
+            _at(values, batch.actions),
+            each(parameters, _next_observations(batch))[0].max(1),
+            hidden,
+        )
+
+    held_parameters, held_heads = held or stop_gradient((parameters, heads))
+    held_values, held_best, x = forward(held_parameters)
+    errors = one_step_target(batch.rewards, batch.discounts, held_best) - held_values
+    (values, best, _), own = forward(parameters), heads[batch.actions]
+    main = batch.discounts * (held_heads[batch.actions] * x).sum(1) * best - errors * values
+    secondary = ((errors - (own * x).sum(1)) ** 2 + regularization * (own**2).sum(1)) / 2
     return (weights * (main + secondary)).mean(), Fit(errors, values)
 
 
