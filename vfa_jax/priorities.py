@@ -1,4 +1,4 @@
-"""Drawing rows in proportion to their priorities, in time that grows with the log of their number."""
+"""Drawing rows in proportion to their priorities, at a cost that is logarithmic in their number."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Priorities(NamedTuple):
         return cls(tuple(levels), jnp.ones(()))
 
     def set(self, rows: jax.Array, priorities: jax.Array) -> "Priorities":
-        """With these rows' priorities replaced. Sums are redone and not adjusted, so none drifts."""
+        """With these rows' priorities replaced. Sums are redone, so that none drifts."""
         levels, values = [], priorities
         for level in self.levels:
             rows, child = jnp.divmod(rows, _BRANCHES)

@@ -16,7 +16,7 @@ from vfa_jax.updates.targets import Stretch
 
 
 class Ring(NamedTuple):
-    """The rows, and how many transitions were ever added. Transition t is in row t mod its length."""
+    """The rows, and how many transitions were ever added. Number t is in row t mod its length."""
 
     rows: Scratch
     added: jax.Array

@@ -205,7 +205,7 @@ class ValueAgent(Agent):
             )
         if self.features is not None:
             raise ConfigError("features, network: give one of the two")
-        if np.ndim(self.initial_weights):
+        if np.ndim(as_array(self.initial_weights)):
             raise ConfigError("agent.initial_weights: for a network, must be one number for all")
         outputs = (self.actions or 1) + getattr(self, "dueling", False)
         network = self.network.bind(task.space, outputs, self.network_defaults)

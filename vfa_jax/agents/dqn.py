@@ -1,6 +1,6 @@
 """DQN with its usual options, and QRC, which corrects the gradient in place of a target network."""
 
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -77,7 +77,7 @@ class Replaying(BatchedControl):
         least = self._fresh + self._lag
         return Replay(self.space, self.buffer_size if self.replay else least, self.environments)
 
-    def init(self, key: jax.Array, task: TaskSpec) -> ReplayState:
+    def init(self, key: jax.Array, task: TaskSpec) -> Any:
         weights = self.first_weights(key)
         priorities = Priorities.zeros(self.buffer.length) if self.prioritized else None
         second = self.init_second(self.v.parameters(weights))
@@ -187,6 +187,10 @@ class QRC(Replaying):
 
     secondary_step_size: NonNegative | Schedule | None = same_as("step_size")
     regularization: NonNegative = 1.0
+    batch_size: Count = static(32)
+
+    # κ is weighed against the hidden layer's size, which tanh bounds. With relu many runs stall.
+    network_defaults: ClassVar[dict[str, Any]] = {"hidden": (32, 32), "activation": "tanh"}
 
     def init_second(self, parameters: PyTree) -> PyTree:
         assert self.space is not None

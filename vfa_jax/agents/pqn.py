@@ -28,7 +28,7 @@ class PQNState(NamedTuple):
 
 
 class PQN(BatchedControl):
-    """After each rollout, `epochs` of `minibatches` toward λ-returns. No replay or target network."""
+    """After each rollout, `epochs` of `minibatches` toward λ-returns. It has no replay."""
 
     step_size: NonNegative | Schedule = 1e-3
     epsilon: Fraction | Schedule = LinearSchedule(start=1.0, end=0.02, steps=100_000.0)
@@ -44,7 +44,7 @@ class PQN(BatchedControl):
     def period(self) -> int:
         return self.environments * self.rollout
 
-    def init(self, key: jax.Array, task: TaskSpec) -> PQNState:
+    def init(self, key: jax.Array, task: TaskSpec) -> Any:
         s, flag = task.space.example, jnp.bool(False)
         step = blank_rows(
             Experience(s, jnp.zeros(()), s, flag, flag, jnp.int32(0)), self.environments

@@ -63,7 +63,7 @@ class StreamState(NamedTuple):
 
 
 class StreamQ(DeepControl):
-    """Q(λ) with a bounded step, on a sparse network with LayerNorm, and scaled inputs and rewards."""
+    """Q(λ) with a bounded step, a sparse network with LayerNorm, and scaled inputs and rewards."""
 
     step_size: NonNegative | Schedule = 1.0
     epsilon: Fraction | Schedule = LinearSchedule(start=1.0, end=0.01, steps=20_000.0)
@@ -79,7 +79,7 @@ class StreamQ(DeepControl):
         "sparsity": 0.9,
     }
 
-    def init(self, key: jax.Array, task: TaskSpec) -> StreamState:
+    def init(self, key: jax.Array, task: TaskSpec) -> Any:
         parameters, example = self.first_weights(key), task.space.example
         # A numbered state is a label, and has no scale.
         scalable = hasattr(example, "shape") and not (

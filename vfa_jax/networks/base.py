@@ -70,12 +70,13 @@ class Network(struct.PyTreeNode):
         except Exception as error:
             shapes = " and ".join(str(leaf.shape) for leaf in self.space.shapes)
             raise ConfigError(
-                f"network.name: the module fails on observations of shape {shapes}: {describe(error)}"
+                f"network.name: the module fails on observations of shape {shapes}: "
+                f"{describe(error)}"
             ) from error
         if found.size != self.outputs:
             raise ConfigError(
-                f"network.name: the module gives {found.size} outputs, but {self.outputs} are needed: "
-                "one for each action (and one more if dueling), or one for prediction"
+                f"network.name: the module gives {found.size} outputs, but {self.outputs} are "
+                "needed: one for each action (and one more if dueling), or one for prediction"
             )
         _checked.add(self)
 

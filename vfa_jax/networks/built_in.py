@@ -81,7 +81,7 @@ class _Module(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         hidden = self.keys.hidden
         if self.filters:
-            # Shifted slices and one matrix product are several times faster than `nn.Conv` in a loop.
+            # Shifted slices and one matrix product are several times faster than `nn.Conv`.
             height, width = x.shape[1] - _SIDE + 1, x.shape[2] - _SIDE + 1
             shifts = [
                 x[:, i : i + height, j : j + width] for i in range(_SIDE) for j in range(_SIDE)

@@ -125,6 +125,6 @@ def check_state_fits(batch: Batch, keeps_weights: bool) -> None:
     if needed > (free := machine.device_memory() // machine.count_workers()):
         raise ConfigError(
             f"features, network, agent: one run would need {needed / 1e9:,.1f} GB, and "
-            f"{free / 1e9:.1f} GB are free for it; use fewer weights or points, or a smaller buffer, n "
-            "or time limit"
+            f"{free / 1e9:.1f} GB are free for it; use fewer weights or points, or a smaller "
+            "buffer, n or time limit"
         )

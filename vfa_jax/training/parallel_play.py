@@ -23,7 +23,7 @@ from vfa_jax.updates.experience import Experience
 
 
 class Member(NamedTuple):
-    """One environment: where it is, and its latest transition with the episode's totals up to it."""
+    """One environment: where it is, its latest transition, and the episode's totals up to that."""
 
     position: Position
     observation: PyTree

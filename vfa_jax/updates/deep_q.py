@@ -1,4 +1,4 @@
-"""Losses on a batch of transitions, for any `q(parameters, observation)` with a value per action."""
+"""Losses on a batch of transitions, for any `q(parameters, observation)` of action values."""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -78,7 +78,7 @@ def dqn_loss(
     loss: Loss = "squared",
     weights: Number = 1.0,
 ) -> tuple[jax.Array, Fit]:
-    """DQN's loss (Mnih et al., 2015), with double Q-learning (van Hasselt et al., 2016) if asked."""
+    """DQN's loss (Mnih et al., 2015), or that of double DQN (van Hasselt et al., 2016)."""
     targets = dqn_targets(q, parameters, target_parameters, batch, double=double)
     return q_loss(
         parameters, q, batch.observations, batch.actions, targets, loss=loss, weights=weights
