@@ -16,7 +16,7 @@ from matplotlib.ticker import EngFormatter
 
 import vfa_jax as vfa
 
-SEEDS = list(range(1000, 1016))
+SEEDS = list(range(2000, 2016))
 POINTS = 20
 ACROBOT_STEPS = {"dqn": 100_000, "qrc": 100_000, "stream_q": 200_000, "pqn": 500_000}
 COLORS = {"dqn": "#0072B2", "qrc": "#E69F00", "stream_q": "#009E73", "pqn": "#CC79A7"}

@@ -114,12 +114,15 @@ def region(change: Callable[[T], T], state: T, *, required: bool = False) -> T:
     return jax.tree.unflatten(structure, results)
 
 
-def compile_native(function: Callable[..., T], *arguments: PyTree) -> Callable[..., T] | None:
+def compile_native(
+    function: Callable[..., T], *arguments: PyTree, donated: tuple[int, ...] = ()
+) -> Callable[..., T] | None:
     """`function` compiled with its `region`s as native routines, or None if one cannot be."""
     regions: set[str] = set()
     token = _regions.set(regions)
     try:
-        traced = jax.jit(lambda *arguments: function(*arguments)).trace(*arguments)
+        jitted = jax.jit(lambda *arguments: function(*arguments), donate_argnums=donated)
+        traced = jitted.trace(*arguments)
     finally:
         _regions.reset(token)
     if jax.default_backend() != "cpu" or any(map(_UNSUPPORTED.search, regions)):

@@ -190,7 +190,7 @@ class QRC(Replaying):
     batch_size: Count = static(32)
 
     # κ is weighed against the hidden layer's size, which tanh bounds. With relu many runs stall.
-    network_defaults: ClassVar[dict[str, Any]] = {"hidden": (32, 32), "activation": "tanh"}
+    network_defaults: ClassVar[dict[str, Any]] = {"activation": "tanh"}
 
     def init_second(self, parameters: PyTree) -> PyTree:
         assert self.space is not None

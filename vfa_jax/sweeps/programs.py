@@ -137,12 +137,14 @@ def _in_turn(signature: Signature) -> Program | None:
     run_shapes, report_shapes = unit_shapes(signature)
 
     def launch(chunk: Chunk, runs: Run, fresh: Any, steps: Any) -> tuple[Run, Report]:
-        def unit(i: jax.Array, tables: tuple[Run, Report]) -> tuple[Run, Report]:
+        def unit(i: Any, tables: tuple[Run, Report]) -> tuple[Run, Report]:
             row, seed, run = read_row((chunk.columns, chunk.seeds, tables[0]), i)
             run = loops.when(fresh, lambda _: signature.start(chunk.shared, row, seed), run)
             return write_row(tables, i, signature.advance(chunk.shared, row, run, steps))
 
         def units(tables: tuple[Run, Report]) -> tuple[Run, Report]:
+            if width == 1:  # so that a large state is worked on where it lies
+                return unit(0, tables)
             return jax.lax.fori_loop(0, chunk.count, unit, tables)
 
         tables = runs, blank_rows(report_shapes, width)
@@ -150,7 +152,7 @@ def _in_turn(signature: Signature) -> Program | None:
         # Matrix work needs XLA's runtime, so then only the steps between it are native.
         return units(tables) if agent.period else native.region(units, tables, required=True)
 
-    compiled = native.compile_native(launch, *_argument_shapes(signature, width))
+    compiled = native.compile_native(launch, *_argument_shapes(signature, width), donated=(1,))
     return compiled and Program(compiled, _blank(run_shapes, width), width, in_turn=True)
 
 
