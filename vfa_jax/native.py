@@ -6,8 +6,9 @@ nanoseconds and `lax.cond` is a real branch. The tag is no public promise of XLA
 depends on it is here, and `compile_native` declines any program that cannot use it.
 """
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ from vfa_jax.scatters import equations_in, without_scatters
 T = TypeVar("T")
 
 _tracing_native = ContextVar("tracing_native", default=False)
+_tracing_kernel = ContextVar("tracing_kernel", default=False)
 _regions: ContextVar[list[bool] | None] = ContextVar("regions", default=None)
 
 # Primitives that need XLA's runtime, which a native routine cannot call. Any that is missing here
@@ -41,13 +43,28 @@ _OPTIONS: dict[str, Any] = {
 
 
 def is_native() -> bool:
-    """Whether the code now being traced will become a native routine."""
-    return _tracing_native.get()
+    """Whether the code now being traced will become a native routine, or a thread of a kernel."""
+    return _tracing_native.get() or is_kernel()
+
+
+def is_kernel() -> bool:
+    """Whether the code now being traced will become one thread of a GPU kernel."""
+    return _tracing_kernel.get()
+
+
+@contextlib.contextmanager
+def tracing_kernel() -> Iterator[None]:
+    """Code that is traced in here takes the form that it has in a native routine."""
+    token = _tracing_kernel.set(True)
+    try:
+        yield
+    finally:
+        _tracing_kernel.reset(token)
 
 
 def is_one_run() -> bool:
-    """Whether the code now being traced is for one run on a CPU, natively or around `region`s."""
-    return _regions.get() is not None
+    """Whether the code now being traced is for one run: natively, or around `region`s."""
+    return _regions.get() is not None or is_kernel()
 
 
 def once(compute: Callable[[], T]) -> T:

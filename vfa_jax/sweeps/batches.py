@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from vfa_jax.sweeps import machine
 from vfa_jax.sweeps.cases import Case, as_input
 from vfa_jax.sweeps.plan import Plan
 from vfa_jax.training.loop import Loop
@@ -112,6 +113,8 @@ def _count_lanes(case: Case) -> int:
     agent: Any = case.loop.agent
     if not agent.shares_trajectories or case.size == 1:
         return 1
+    if machine.runs_kernels() and not agent.period:
+        return 1  # a thread is fastest with one setting, whose numbers then fit its registers
     fitting = _LANE_WEIGHTS // agent.v.features.size
     if fitting >= _MOST_LANES and case.size > _MOST_LANES // 2:
         return _MOST_LANES

@@ -17,6 +17,12 @@ def is_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def runs_kernels() -> bool:
+    """Whether JAX computes on a GPU that Triton compiles for: NVIDIA's, from Ampere on."""
+    device = jax.local_devices()[0]
+    return "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
+
+
 def count_workers() -> int:
     """Threads that launch work: one for each core that this process may use, or one."""
     if not is_cpu():
@@ -36,7 +42,12 @@ def device_memory() -> int:
 
 def compiler_options() -> dict[str, Any]:
     """XLA's options for a loop of many short steps under `vmap`."""
-    return {}
+    if jax.default_backend() != "gpu":
+        return {}
+    return {  # whole loops become CUDA graphs, which need no launch from the host for each step
+        "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUSTOM_CALL,WHILE,CONDITIONAL",
+        "xla_gpu_graph_min_graph_size": 1,
+    }
 
 
 def describe() -> dict[str, Any]:

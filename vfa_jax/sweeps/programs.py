@@ -1,7 +1,7 @@
 """Compiled programs that advance a chunk of runs, in the shape that suits the device.
 
 On a CPU, runs go one after another through one native routine, so their weights stay in cache.
-On an accelerator, and where a native routine cannot be had, they go all at once through `vmap`.
+On an NVIDIA GPU, each is a thread of one kernel. Failing both, they go all at once through `vmap`.
 """
 
 import dataclasses
@@ -126,7 +126,9 @@ def program_for(signature: Signature, units: int) -> Program:
     """A program for this many units. Each is compiled once."""
     with _locks.setdefault(signature, threading.Lock()):
         in_turn = _in_turn(signature) if machine.is_cpu() else None
-        return in_turn or _at_once(signature, _width_at_once(unit_bytes(signature), units))
+        width = _width_at_once(unit_bytes(signature), units)
+        in_kernel = _in_kernel(signature, width) if machine.runs_kernels() else None
+        return in_kernel or in_turn or _at_once(signature, width)
 
 
 @functools.lru_cache(maxsize=128)
@@ -150,6 +152,28 @@ def _in_turn(signature: Signature) -> Program | None:
 
     compiled = native.compile_native(launch, *_argument_shapes(signature, width))
     return compiled and Program(compiled, _blank(run_shapes, width), width, in_turn=True)
+
+
+@functools.lru_cache(maxsize=128)
+def _in_kernel(signature: Signature, width: int) -> Program | None:
+    from vfa_jax.kernel import call  # Pallas is slow to import, and of no use to a CPU
+
+    def advance(shared: tuple[list[Any], Any], row: list[Any], run: Run) -> Run:
+        loop = assemble(signature.structure, shared[0], row)
+        if loop.agent.period:
+            raise NotImplementedError("matrix work, which is better shared among threads")
+        return loop.advance(run, shared[1])
+
+    def launch(chunk: Chunk, runs: Run, fresh: Any, steps: Any) -> tuple[Run, Report]:
+        start = jax.vmap(functools.partial(signature.start, chunk.shared))
+        runs = loops.when(fresh, lambda _: start(chunk.columns, chunk.seeds), runs)
+        runs = call.each_run(advance, (chunk.shared, steps), chunk.columns, runs)
+        return runs, jax.vmap(functools.partial(signature.report, chunk.shared))(chunk.columns, runs)
+
+    jitted = jax.jit(launch, donate_argnames="runs")
+    compiled = call.compile_kernels(jitted, *_argument_shapes(signature, width))
+    blank = _blank(unit_shapes(signature)[0], width)
+    return compiled and Program(compiled, blank, width, in_turn=False)
 
 
 @functools.lru_cache(maxsize=128)

@@ -9,7 +9,7 @@ from flax import struct
 from vfa_jax import loops
 from vfa_jax.agents.protocol import Agent
 from vfa_jax.envs.task import Task
-from vfa_jax.native import is_native, once, region
+from vfa_jax.native import is_kernel, is_native, once, region
 from vfa_jax.training.run import Run
 from vfa_jax.training.streams import BLOCK
 
@@ -22,33 +22,41 @@ class Play(struct.PyTreeNode):
 
     def in_step(self, run: Run, pause: jax.Array, bound: int | None) -> Run:
         """Through any ends of episodes, so that a batch of runs never waits for one of them."""
-
-        def step(play: Play, run: Run) -> Run:
-            run = play._transition(run)
-            return loops.when(run.episode_over, self._next_episode, run)
-
         for play, until in self._variants(pause):
-            run = loops.repeat(until - run.meter.step, functools.partial(step, play), run, bound)
+            step = functools.partial(self._step, play)
+            run = loops.repeat(until - run.meter.step, step, run, bound)
         return run
 
     def by_episode(self, run: Run, pause: jax.Array, last_episode: jax.Array | int) -> Run:
         """In a tight loop for each episode, stopping also when `last_episode` have finished."""
+        draws_ahead = is_native() and not is_kernel()
 
-        def going(run: Run) -> jax.Array:
-            return (run.meter.step < pause) & (run.meter.episode < last_episode)
+        def going(run: Run, until: jax.Array = pause) -> jax.Array:
+            return (run.meter.step < until) & (run.meter.episode < last_episode)
+
+        if is_kernel() and not self.agent.stores_episodes:
+            # Threads that share a warp would all wait for the longest of their episodes.
+            for play, until in self._variants(pause):
+                step = functools.partial(self._step, play)
+                run = loops.while_loop(functools.partial(going, until=until), step, run)
+            return run
 
         def episode(run: Run) -> Run:
-            run = (self._drawing_ahead if is_native() else self._within_episode)(run, pause)
+            run = (self._drawing_ahead if draws_ahead else self._within_episode)(run, pause)
             return loops.when(run.episode_over, self._next_episode, run)
 
         def episodes(run: Run) -> Run:
-            if not is_native():
+            if not draws_ahead:
                 return loops.while_loop(going, episode, run)
             streams = run.streams
             run = run._replace(streams=streams.drawing_ahead(run.meter.step))
             return loops.while_loop(going, episode, run)._replace(streams=streams)
 
         return region(episodes, run)
+
+    def _step(self, variant: "Play", run: Run) -> Run:
+        run = variant._transition(run)
+        return loops.when(run.episode_over, self._next_episode, run)
 
     def _drawing_ahead(self, run: Run, pause: jax.Array) -> Run:
         def block(run: Run) -> Run:
