@@ -25,11 +25,12 @@ from vfa_jax.kernel.scalars import Scalar
 
 # Triton's own rules for these mean what XLA's do, up to rounding.
 _AS_THEY_ARE = """
-    abs acos add add_any and asin atan atan2 bitcast_convert_type ceil cos cosh eq erf_inv exp exp2
-    expm1 floor ge gt integer_pow le log log1p logistic lt mul ne neg not or rsqrt sign sin sinh
-    sqrt square sub tan tanh xor
+    abs acos add add_any and asin atan atan2 ceil cos cosh eq erf_inv exp exp2 expm1 floor ge gt
+    integer_pow le log log1p logistic lt mul ne neg not or rsqrt sign sin sinh sqrt square sub tan
+    tanh xor
 """
 _ELEMENTWISE: dict[str, Callable[..., Scalar]] = {
+    "bitcast_convert_type": scalars.reinterpret,
     "clamp": lambda low, x, high: scalars.minimum(scalars.maximum(x, low), high),
     "convert_element_type": lambda x, new_dtype, **_: scalars.convert(x, new_dtype),
     "div": functools.partial(scalars.divide, lax.div_p),

@@ -1,8 +1,10 @@
 """The kernel's call: laying out the runs' arrays for it, and giving it the memory that it needs."""
 
+import contextlib
+import logging
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -20,6 +22,8 @@ from vfa_jax.kernel.scalars import RUNS
 from vfa_jax.scatters import without_scatters
 
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 # A thread sweeps alone, where XLA would share the sweep out. That pays if there are many threads,
 # or if the sweep is shorter than the launches that it saves.
@@ -48,14 +52,22 @@ def each_run(function: Callable[[Any, Any, T], T], shared: PyTree, own: PyTree, 
     return jax.tree.unflatten(jax.tree.structure(state), results)
 
 
-def compile_kernels(function: Any, *arguments: PyTree) -> Any:
+def compile_kernels(function: Any, options: dict[str, Any], *arguments: PyTree) -> Any:
     """A jitted function that uses `each_run`, compiled; None if that declines."""
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The Pallas Triton backend", DeprecationWarning)
-            return function.lower(*arguments).compile()
-    except (NotImplementedError, jax.errors.JaxRuntimeError):
+        with without_deprecation_warning():
+            return function.lower(*arguments).compile(options)
+    except (NotImplementedError, jax.errors.JaxRuntimeError) as reason:
+        _log.info("no kernel because of %s", reason)
         return None
+
+
+@contextlib.contextmanager
+def without_deprecation_warning() -> Iterator[None]:
+    """JAX 0.11 warns that Pallas will lose its Triton backend, which a user can do nothing about."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The Pallas Triton backend", DeprecationWarning)
+        yield
 
 
 def _call(

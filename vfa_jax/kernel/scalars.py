@@ -68,17 +68,15 @@ def vector(x: Scalar) -> Any:
 
 def apply(primitive: Primitive, *operands: Scalar, **params: Any) -> Scalar:
     """A primitive that Triton computes as XLA does."""
-    if all(map(is_constant, operands)):
-        operands = tuple(map(vector, operands))
+    operands = tuple(map(vector, operands))
     return remembered(
         lambda: primitive.bind(*operands, **params), primitive, *operands, *params.items()
     )
 
 
 def _operation(function: Callable[..., Any]) -> Callable[..., Scalar]:
-    def operation(first: Scalar, *others: Scalar) -> Scalar:
-        first = vector(first) if all(map(is_constant, others)) else first
-        return remembered(lambda: function(first, *others), function, first, *others)
+    def operation(*operands: Scalar) -> Scalar:
+        return remembered(lambda: function(*map(vector, operands)), function, *operands)
 
     return operation
 
@@ -133,6 +131,12 @@ def convert(x: Scalar, dtype: Any) -> Scalar:
     return select(is_nan(x), dtype.type(0), converted)
 
 
+def reinterpret(x: Scalar, new_dtype: Any) -> Scalar:
+    """The same bits in another dtype. Pallas cannot go to an unsigned one directly."""
+    signed = np.int32 if np.dtype(new_dtype).kind == "u" else new_dtype
+    return convert(lax.bitcast_convert_type(vector(x), signed), new_dtype)
+
+
 def is_nan(x: Scalar) -> Scalar:
     """Whether x is NaN."""
     return np.isnan(x) if is_constant(x) else _differ(x, x)
@@ -184,13 +188,14 @@ def multiply_high(a: Scalar, b: Scalar) -> Scalar:
     a, b = vector(a), vector(b)
     if is_interpreted():
         return lax.mulhi(a, b)
-    return triton.elementwise_inline_asm(
+    (word,) = triton.elementwise_inline_asm(
         f"mul.hi.{'u' if a.dtype.kind == 'u' else 's'}32 $0, $1, $2;",
         args=[a, b],
         constraints="=r,r,r",
         pack=1,
-        result_shape_dtypes=[jax.ShapeDtypeStruct(a.shape, a.dtype)],
-    )[0]
+        result_shape_dtypes=[jax.ShapeDtypeStruct(a.shape, np.int32)],
+    )
+    return convert(word, a.dtype)
 
 
 def is_interpreted() -> bool:

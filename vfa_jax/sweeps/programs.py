@@ -170,8 +170,8 @@ def _in_kernel(signature: Signature, width: int) -> Program | None:
         runs = call.each_run(advance, (chunk.shared, steps), chunk.columns, runs)
         return runs, jax.vmap(functools.partial(signature.report, chunk.shared))(chunk.columns, runs)
 
-    jitted = jax.jit(launch, donate_argnames="runs")
-    compiled = call.compile_kernels(jitted, *_argument_shapes(signature, width))
+    jitted, options = jax.jit(launch, donate_argnames="runs"), machine.compiler_options()
+    compiled = call.compile_kernels(jitted, options, *_argument_shapes(signature, width))
     blank = _blank(unit_shapes(signature)[0], width)
     return compiled and Program(compiled, blank, width, in_turn=False)
 
