@@ -24,7 +24,6 @@ ODD_INTEGERS = np.int32([0, -1, 1, 31, 32, 33, 2**31 - 1, -(2**31) + 1, -7, 7])
 # An interpreted kernel runs for milliseconds, so the compiler need not try.
 QUICKLY = {
     "xla_backend_optimization_level": 0,
-    "xla_disable_hlo_passes": "fusion",
 }
 
 
@@ -148,9 +147,13 @@ def test_loops_update_in_place_only_what_is_no_longer_needed():
     check(loops, normal(33), normal(33, seed=2), integers(0, 5))
 
 
+def rank_one_updates(x):
+    return lax.fori_loop(0, 3, lambda _, x: jnp.outer(x, x).sum(0), x)
+
+
 @pytest.mark.parametrize(
     "function",
-    [jnp.sort, lambda x: x.astype(jnp.float16).astype(float), lambda x: x + jnp.outer(x, x).max()],
+    [jnp.sort, lambda x: x.astype(jnp.float16).astype(float), rank_one_updates],
     ids=["a primitive", "a dtype", "too much work for one thread"],
 )
 def test_what_a_kernel_cannot_do_is_declined(function):

@@ -94,7 +94,7 @@ def _folded(
     result = computed(like, element, *sources)
     if is_small(extent) or is_small(like.shape):
         return result
-    memory.work += math.prod(like.shape) * math.prod(extent)
+    memory.swept += math.prod(like.shape) * math.prod(extent)
     return memory.spilled(result)  # as a formula, it would repeat a loop at each use
 
 

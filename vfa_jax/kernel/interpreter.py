@@ -148,14 +148,14 @@ def _while(
         return scalars.both(memory.mask, going.at(()))
 
     def turn(carry: Any) -> Any:
-        outer_mask, outer_work = memory.mask, memory.work
-        (memory.mask, old), memory.work = carry, 0
+        outer_mask, outer_swept = memory.mask, memory.swept
+        (memory.mask, old), memory.swept = carry, 0
         with scalars.scope():
             new = settle(evaluate(memory, body_jaxpr, fixed[cond_nconsts:] + arrays(old), pinned))
             going = goes_on(new)
             new = jax.tree.map(functools.partial(scalars.select, memory.mask), new, old)
-            rarity = _STEPS_BETWEEN_BRANCHES if going is np.False_ else 1
-            memory.mask, memory.work = outer_mask, outer_work + memory.work / rarity
+            memory.work += memory.swept / (_STEPS_BETWEEN_BRANCHES if going is np.False_ else 1)
+            memory.mask, memory.swept = outer_mask, outer_swept
             return jax.tree.map(scalars.vector, (going, new))
 
     def any_going(carry: Any) -> jax.Array:

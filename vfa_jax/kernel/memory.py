@@ -126,8 +126,10 @@ class Memory:
         self.run = lax.iota(np.int32, RUNS)
         self.mask: Scalar = np.True_
         self.needs = Needs()
+        self.swept = 0
+        """The elements of the sweeps so far in the innermost loop."""
         self.work = 0.0
-        """Roughly how many elements one run sweeps through in a step."""
+        """Roughly how many elements one run sweeps through in a step, in all loops so far."""
 
     def own(self, ref: Any, like: Any) -> Buffer:
         """A buffer that holds an array for each run."""
@@ -184,7 +186,7 @@ class Memory:
         """`visit(some indices, state)`, until each index has had its turn, in order."""
         if is_small(shape):
             return visit(list(indices(shape)), state)
-        self.work += math.prod(shape)
+        self.swept += math.prod(shape)
 
         def along(outer: Index, state: T) -> T:
             size, inner = shape[len(outer)], shape[len(outer) + 1 :]

@@ -15,9 +15,10 @@ from vfa_jax.sweeps.batches import Batch
 from vfa_jax.sweeps.config import Config
 from vfa_jax.sweeps.programs import Chunk, Program, Report, Signature, program_for
 from vfa_jax.sweeps.results import Results, check_state_fits
-from vfa_jax.training.run import Run
+from vfa_jax.training.run import Result, Run
 
 _LAUNCH_SECONDS = 0.25
+_PIECE_BYTES = 2**23
 _LATER: Any = None  # results are fetched from the device only when a chunk has ended
 
 OnProgress = Callable[[float, float], None]
@@ -137,13 +138,27 @@ class Execution:
     def _finish(
         self, job: _Job, report: Report, units: np.ndarray, cells: np.ndarray, seeds: np.ndarray
     ) -> None:
-        self._results.write(cells, seeds, report.result)
+        self._write(cells, seeds, report.result)
         again = np.reshape(report.result.overflowed, (len(units), -1)).any(1)
         if again.any():
             self._on_progress(-(cells[again] >= 0).sum(), 0)
             with job.lock:
                 job.overflowed.append(units[again])
                 job.room_needed = max(job.room_needed, int(report.room_needed.max()))
+
+    def _write(self, cells: np.ndarray, seeds: np.ndarray, result: Result) -> None:
+        """A GPU's chunk can take longer to copy than to compute, so all cores then share it."""
+        size = sum(x.nbytes for x in jax.tree.leaves(result))
+        if size <= _PIECE_BYTES:
+            return self._results.write(cells, seeds, result)
+        units = max(1, len(cells) * _PIECE_BYTES // size)
+
+        def write(first: int) -> None:
+            piece = jax.tree.map(lambda x: x[first : first + units], (cells, seeds, result))
+            self._results.write(*piece)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(write, range(0, len(cells), units)))
 
 
 def _fetch(report: Report, count: int) -> Report:
