@@ -58,7 +58,7 @@ def in_registers(shape: Shape, dtype: Any, elements: Sequence[Scalar]) -> Array:
         known = tuple(i if isinstance(i, int) else slice(None) for i in index)
         numbers = np.arange(len(elements)).reshape(shape)[known]
         position = flat([i for i in index if not isinstance(i, int)], numbers.shape)
-        return scalars.pick(position, [elements[number] for number in numbers.ravel()])
+        return scalars.pick(position, [elements[number] for number in numbers.ravel().tolist()])
 
     return Array(shape, dtype, element)
 

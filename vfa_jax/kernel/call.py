@@ -64,7 +64,7 @@ def compile_kernels(function: Any, options: dict[str, Any], *arguments: PyTree) 
 
 @contextlib.contextmanager
 def without_deprecation_warning() -> Iterator[None]:
-    """JAX 0.11 warns that Pallas will lose its Triton backend, which a user can do nothing about."""
+    """JAX 0.11 warns that Pallas will lose its Triton backend, which a user cannot help."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The Pallas Triton backend", DeprecationWarning)
         yield
@@ -96,17 +96,11 @@ def _call(
             memory.assign(dict(zip(buffers, results, strict=True)))
         memories.append(memory)
 
-    def by_block(tree: PyTree) -> PyTree:
-        return jax.tree.map(lambda x: pallas.BlockSpec((None, x.shape[1]), lambda i: (i, 0)), tree)
-
-    whole = jax.tree.map(lambda x: pallas.BlockSpec(x.shape, lambda _: (0,)), common)
     before_state = len(jax.tree.leaves((common, own)))
     results, _ = pallas.pallas_call(
         run_block,
         outputs,
         grid=(blocks,),
-        in_specs=(whole, *by_block(laid_out)),
-        out_specs=by_block(outputs),
         input_output_aliases={before_state + i: i for i in range(len(state))},
         compiler_params=triton.CompilerParams(num_warps=1, num_stages=1),
         interpret=scalars.is_interpreted(),
@@ -115,7 +109,7 @@ def _call(
 
 
 def _flattened(x: Any) -> jax.Array:
-    return jnp.ravel(x).astype(stored_dtype(x.dtype))
+    return jnp.reshape(x, (1, -1)).astype(stored_dtype(x.dtype))
 
 
 def _interleaved(x: jax.Array, blocks: int) -> jax.Array:

@@ -90,7 +90,7 @@ def _apply(
     primitive, params = equation.primitive, equation.params
     name, likes = primitive.name, [x.aval for x in equation.outvars]
     for like in likes:
-        dtype = getattr(like, "dtype", None)
+        dtype: Any = getattr(like, "dtype", None)
         if dtype not in scalars.DTYPES and not jnp.issubdtype(dtype, jax.dtypes.prng_key):
             raise NotImplementedError(f"arrays of {dtype}")
     if name in _UNCHANGED:

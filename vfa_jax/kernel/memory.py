@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 from jax import lax
-from jax.experimental.pallas import triton
+from jax.experimental import pallas
 
-from vfa_jax.kernel import scalars
+from vfa_jax.kernel import access, scalars
 from vfa_jax.kernel.arrays import (
     Array,
     Index,
@@ -29,7 +29,7 @@ from vfa_jax.kernel.scalars import RUNS, Scalar
 T = TypeVar("T")
 
 _AT_A_TIME = 16  # elements in one turn of a sweep, whose loads are all under way together
-_LARGEST = 2**31 // RUNS  # so that a block's addresses fit int32
+_LARGEST = 2**31 // (RUNS * access.WORD_BYTES)  # so that a block's offsets fit int32
 APART = 2**30
 
 
@@ -47,8 +47,9 @@ class Buffer:
     ref: Any
     shape: Shape
     dtype: Any
+    row: Position
     first: Position
-    """Where this run's first element is."""
+    """Where in that row of the ref this run's first element is."""
     stride: int = RUNS
     version: int = 0
     watch: Callable[["Buffer", Position], None] | None = None
@@ -66,7 +67,7 @@ class Buffer:
             position = flat(index, self.shape)
             if self.watch:
                 self.watch(self, position)
-            return scalars.convert(triton.load(self._at(position)), self.dtype)
+            return scalars.convert(access.load(self.ref, *self._place(position)), self.dtype)
 
         if is_small(self.shape):
             return computed(self, load)
@@ -76,10 +77,11 @@ class Buffer:
     def store(self, position: Position, value: Scalar, mask: Scalar) -> None:
         """Writes one element for the runs in the mask."""
         value = scalars.vector(scalars.convert(value, self.ref.dtype))
-        triton.store(self._at(position), value, mask=scalars.vector(mask))
+        access.store(self.ref, *self._place(position), value, scalars.vector(mask))
 
-    def _at(self, position: Position) -> Any:
-        return self.ref.at[scalars.vector(as_scalar(plus(self.first, times(position, self.stride))))]
+    def _place(self, position: Position) -> tuple[jax.Array, jax.Array]:
+        column = plus(self.first, times(position, self.stride))
+        return scalars.vector((as_scalar(self.row), as_scalar(column)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -123,6 +125,7 @@ class Memory:
 
     def __init__(self, scratch: list[Any], tables: list[Any], placeholders: dict[Any, Any]) -> None:
         self._scratch, self._tables, self._placeholders = scratch, tables, placeholders
+        self._block = lax.broadcast(pallas.program_id(0), (RUNS,))
         self.run = lax.iota(np.int32, RUNS)
         self.mask: Scalar = np.True_
         self.needs = Needs()
@@ -134,12 +137,12 @@ class Memory:
     def own(self, ref: Any, like: Any) -> Buffer:
         """A buffer that holds an array for each run."""
         if math.prod(like.shape) >= APART:
-            return Buffer(ref, like.shape, like.dtype, times(self.run, math.prod(like.shape)), 1)
-        return Buffer(ref, like.shape, like.dtype, self.run)
+            return Buffer(ref, like.shape, like.dtype, self._block, times(self.run, math.prod(like.shape)), 1)
+        return Buffer(ref, like.shape, like.dtype, self._block, self.run)
 
     def common(self, ref: Any, like: Any) -> Array:
         """An array that all runs read and none writes."""
-        contents = Buffer(ref, like.shape, like.dtype, first=0, stride=1).contents()
+        contents = Buffer(ref, like.shape, like.dtype, row=0, first=0, stride=1).contents()
         return Array(like.shape, like.dtype, contents.at)
 
     def table(self, values: np.ndarray) -> Array:

@@ -74,7 +74,7 @@ def apply(primitive: Primitive, *operands: Scalar, **params: Any) -> Scalar:
     )
 
 
-def _operation(function: Callable[..., Any]) -> Callable[..., Scalar]:
+def _operation(function: Any) -> Callable[..., Scalar]:
     def operation(*operands: Scalar) -> Scalar:
         return remembered(lambda: function(*map(vector, operands)), function, *operands)
 

@@ -168,7 +168,9 @@ def _in_kernel(signature: Signature, width: int) -> Program | None:
         start = jax.vmap(functools.partial(signature.start, chunk.shared))
         runs = loops.when(fresh, lambda _: start(chunk.columns, chunk.seeds), runs)
         runs = call.each_run(advance, (chunk.shared, steps), chunk.columns, runs)
-        return runs, jax.vmap(functools.partial(signature.report, chunk.shared))(chunk.columns, runs)
+        return runs, jax.vmap(functools.partial(signature.report, chunk.shared))(
+            chunk.columns, runs
+        )
 
     jitted, options = jax.jit(launch, donate_argnames="runs"), machine.compiler_options()
     compiled = call.compile_kernels(jitted, options, *_argument_shapes(signature, width))

@@ -1,0 +1,77 @@
+"""Loads and stores as inline PTX.
+
+For each of its own, Triton searches the whole kernel for accesses to merge it with. There are none
+when a thread has one element, and the search takes minutes.
+"""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jax._src.lib.triton import dialect
+from jax._src.pallas.triton.lowering import register_lowering
+from jax._src.state.types import ReadEffect, WriteEffect
+from jax.experimental.pallas import triton
+from jax.extend.core import Primitive
+from jax.extend.mlir import ir
+
+from vfa_jax.kernel import scalars
+from vfa_jax.kernel.scalars import RUNS
+
+WORD_BYTES = 4
+
+_load_p, _store_p = Primitive("load_word"), Primitive("store_word")
+
+
+def load(ref: Any, row: jax.Array, column: jax.Array) -> jax.Array:
+    """`ref[row, column]`, for a vector of each."""
+    if scalars.is_interpreted():
+        return triton.load(ref.at[row, column])
+    return _load_p.bind(ref, row, column)
+
+
+def store(ref: Any, row: jax.Array, column: jax.Array, value: jax.Array, mask: jax.Array) -> None:
+    """`ref[row, column] = value`, where the mask holds."""
+    if scalars.is_interpreted():
+        triton.store(ref.at[row, column], value, mask=mask)
+    else:
+        _store_p.bind(ref, row, column, value, lax.convert_element_type(mask, np.int32))
+
+
+@_load_p.def_effectful_abstract_eval
+def _load_type(ref: Any, row: Any, column: Any) -> Any:
+    return jax.core.ShapedArray(row.shape, ref.dtype), {ReadEffect(0)}
+
+
+@_store_p.def_effectful_abstract_eval
+def _store_type(ref: Any, row: Any, *_: Any) -> Any:
+    return row, {WriteEffect(0)}  # inline assembly must have a result
+
+
+@register_lowering(_load_p)
+def _lower_load(context: Any, ref: Any, *index: Any) -> Any:
+    is_float = context.avals_out[0].dtype == np.float32
+    word = ir.F32Type.get() if is_float else ir.IntegerType.get_signless(32)
+    return _at_address(context, "ld.global.b32 $0, [address];", word, ref, *index)
+
+
+@register_lowering(_store_p)
+def _lower_store(context: Any, ref: Any, *operands: Any) -> Any:
+    code = ".reg .pred on; setp.ne.b32 on, $5, 0; @on st.global.b32 [address], $4; mov.b32 $0, 0;"
+    return _at_address(context, code, ir.IntegerType.get_signless(32), ref, *operands)
+
+
+def _at_address(context: Any, code: str, result: Any, ref: Any, *operands: Any) -> Any:
+    """Code that may use `address`. It is not marked as pure, so accesses keep their order."""
+    row_bytes, wide = context.avals_in[0].shape[1] * WORD_BYTES, ir.IntegerType.get_signless(64)
+    base = dialect.splat(ir.RankedTensorType.get([RUNS], wide), dialect.ptr_to_int(wide, ref))
+    return dialect.ElementwiseInlineAsmOp(
+        [ir.RankedTensorType.get([RUNS], result)],
+        f"{{ .reg .u64 address; mad.wide.u32 address, $2, {row_bytes}, $1; "
+        f"mad.wide.u32 address, $3, {WORD_BYTES}, address; {code} }}",
+        constraints="=r,l" + ",r" * len(operands),
+        pure=False,
+        packed_element=1,
+        args=[base, *operands],
+    ).results[0]
