@@ -15,7 +15,8 @@ from jax.experimental.pallas import triton
 
 from vfa_jax import native
 from vfa_jax.fields import PyTree
-from vfa_jax.kernel import scalars, memory as memory_module
+from vfa_jax.kernel import memory as memory_module
+from vfa_jax.kernel import scalars
 from vfa_jax.kernel.interpreter import evaluate
 from vfa_jax.kernel.memory import Memory, Needs, stored_dtype
 from vfa_jax.kernel.scalars import RUNS

@@ -67,7 +67,7 @@ class Buffer:
             position = flat(index, self.shape)
             if self.watch:
                 self.watch(self, position)
-            return scalars.convert(access.load(self.ref, *self._place(position)), self.dtype)
+            return scalars.convert(access.load(self.ref, self._place(position)), self.dtype)
 
         if is_small(self.shape):
             return computed(self, load)
@@ -77,11 +77,13 @@ class Buffer:
     def store(self, position: Position, value: Scalar, mask: Scalar) -> None:
         """Writes one element for the runs in the mask."""
         value = scalars.vector(scalars.convert(value, self.ref.dtype))
-        access.store(self.ref, *self._place(position), value, scalars.vector(mask))
+        access.store(self.ref, self._place(position), value, scalars.vector(mask))
 
-    def _place(self, position: Position) -> tuple[jax.Array, jax.Array]:
-        column = plus(self.first, times(position, self.stride))
-        return scalars.vector((as_scalar(self.row), as_scalar(column)))
+    def _place(self, position: Position) -> access.Place:
+        row, first, position = scalars.vector(
+            tuple(map(as_scalar, (self.row, self.first, position)))
+        )
+        return access.Place(row, first, position, self.stride)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -137,7 +139,9 @@ class Memory:
     def own(self, ref: Any, like: Any) -> Buffer:
         """A buffer that holds an array for each run."""
         if math.prod(like.shape) >= APART:
-            return Buffer(ref, like.shape, like.dtype, self._block, times(self.run, math.prod(like.shape)), 1)
+            return Buffer(
+                ref, like.shape, like.dtype, self._block, times(self.run, math.prod(like.shape)), 1
+            )
         return Buffer(ref, like.shape, like.dtype, self._block, self.run)
 
     def common(self, ref: Any, like: Any) -> Array:
