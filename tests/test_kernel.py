@@ -15,16 +15,14 @@ from jax import lax
 import vfa_jax as vfa
 from vfa_jax import deferred
 from vfa_jax.kernel import call, scalars
-from vfa_jax.sweeps import machine, programs
+from vfa_jax.sweeps import execution, machine, programs
 
 RUNS = 40  # more than a block, and not a whole number of them
 TABLE = np.random.default_rng(0).normal(size=(7, 9)).astype(np.float32)
 ODD_FLOATS = np.float32([np.nan, np.inf, -np.inf, 0, 0.5, -0.5, 1.5, 2.5, 3e9, -3e9, 5e9, 1])
 ODD_INTEGERS = np.int32([0, -1, 1, 31, 32, 33, 2**31 - 1, -(2**31) + 1, -7, 7])
 # An interpreted kernel runs for milliseconds, so the compiler need not try.
-QUICKLY = {
-    "xla_backend_optimization_level": 0,
-}
+QUICKLY = {"xla_backend_optimization_level": 0}
 
 
 @pytest.fixture(autouse=True)
@@ -187,6 +185,7 @@ def test_a_sweep_gives_the_same_results(name, monkeypatch):
     expected = vfa.sweep(SWEEPS[name])
     monkeypatch.setattr(machine, "runs_kernels", lambda: True)
     monkeypatch.delattr(programs, "_at_once")
+    monkeypatch.setattr(execution, "_PIECE_BYTES", 100)  # as if the results were large
     xr.testing.assert_allclose(vfa.sweep(SWEEPS[name]), expected, atol=1e-5)
 
 
