@@ -15,7 +15,6 @@ from jax.experimental.pallas import triton
 
 from vfa_jax import native
 from vfa_jax.fields import PyTree
-from vfa_jax.kernel import memory as memory_module
 from vfa_jax.kernel import scalars
 from vfa_jax.kernel.interpreter import evaluate
 from vfa_jax.kernel.memory import Memory, Needs, stored_dtype
@@ -27,7 +26,7 @@ T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 # A thread sweeps alone, where XLA would share the sweep out. That pays if there are many threads,
-# or if the sweep is shorter than the launches that it saves.
+# or if the sweep is shorter than the launches that it saves. Both limits are estimates.
 _FREE_WORK, _RUNS_PER_WORK = 1024, 2
 _STORED_DTYPES = tuple(map(np.dtype, ["int32", "uint32", "float32"]))
 
@@ -119,13 +118,9 @@ def _interleaved(x: jax.Array, blocks: int) -> jax.Array:
     if not size:
         raise NotImplementedError("an empty array")
     x = jnp.pad(x.reshape(len(x), size), ((0, blocks * RUNS - len(x)), (0, 0)), "edge")
-    if size >= memory_module.APART:
-        return x.reshape(blocks, -1).astype(dtype)
     return x.reshape(blocks, RUNS, size).swapaxes(1, 2).reshape(blocks, -1).astype(dtype)
 
 
 def _by_run(x: jax.Array, like: jax.Array) -> jax.Array:
-    if math.prod(like.shape[1:]) >= memory_module.APART:
-        return x.reshape(-1, *like.shape[1:])[: len(like)].astype(like.dtype)
     runs = x.reshape(len(x), -1, RUNS).swapaxes(1, 2).reshape(-1, *like.shape[1:])
     return runs[: len(like)].astype(like.dtype)

@@ -30,7 +30,6 @@ T = TypeVar("T")
 
 _AT_A_TIME = 16  # elements in one turn of a sweep, whose loads are all under way together
 _LARGEST = 2**31 // (RUNS * access.WORD_BYTES)  # so that a block's offsets fit int32
-APART = 2**30
 
 
 def stored_dtype(dtype: Any) -> np.dtype:
@@ -138,10 +137,6 @@ class Memory:
 
     def own(self, ref: Any, like: Any) -> Buffer:
         """A buffer that holds an array for each run."""
-        if math.prod(like.shape) >= APART:
-            return Buffer(
-                ref, like.shape, like.dtype, self._block, times(self.run, math.prod(like.shape)), 1
-            )
         return Buffer(ref, like.shape, like.dtype, self._block, self.run)
 
     def common(self, ref: Any, like: Any) -> Array:
