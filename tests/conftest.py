@@ -1,10 +1,14 @@
+import os
+
 import jax
 import pytest
 from hypothesis import settings
 
 from vfa_jax import native
-from vfa_jax.sweeps import programs
+from vfa_jax.sweeps import machine, programs
 
+# The tests' workers share any GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 
@@ -23,8 +27,13 @@ def compilations():
 
 @pytest.fixture
 def ordinary_path(monkeypatch):
-    """Call it, and later sweeps go as they do on an accelerator: all at once, through vmap."""
-    return lambda: monkeypatch.setattr(programs, "_in_turn", lambda signature: None)
+    """Call it, and later sweeps go all at once through vmap, as on a TPU."""
+
+    def switch():
+        monkeypatch.setattr(programs, "_in_turn", lambda signature: None)
+        monkeypatch.setattr(machine, "runs_kernels", lambda: False)
+
+    return switch
 
 
 @pytest.fixture
@@ -32,8 +41,8 @@ def native_only(monkeypatch):
     """Fails a sweep on a CPU that falls back to the ordinary path."""
     compile_native = native.compile_native
 
-    def or_fail(*arguments):
-        compiled = compile_native(*arguments)
+    def or_fail(*arguments, **options):
+        compiled = compile_native(*arguments, **options)
         assert compiled is not None
         return compiled
 

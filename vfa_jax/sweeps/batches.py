@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from vfa_jax.sweeps import machine
 from vfa_jax.sweeps.cases import Case, names_in
 from vfa_jax.sweeps.plan import Plan, as_input
 from vfa_jax.training.loop import Loop
@@ -113,6 +114,8 @@ def _count_lanes(case: Case) -> int:
     agent: Any = case.agent
     if not agent.shares_trajectories:
         return 1
+    if machine.runs_kernels() and not agent.period:
+        return 1  # a thread is fastest with one setting, whose numbers then fit its registers
     weights = agent.v.features.size
     # With few weights, the shared steps save more than any padding costs.
     least_share = 1 / 4 if weights <= 128 else 3 / 4
