@@ -8,8 +8,9 @@ READY := .venv/ready
 demo: $(READY)
 	$(BIN)/vfa run demo --out runs/demo
 
+# The tests' workers share any GPU, so none may take all its memory.
 test: $(READY)
-	$(BIN)/python -m pytest -q -n auto
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m pytest -q -n auto
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -14,7 +14,8 @@ from speed import CART_POLE, LSTD
 PEAK = """
 import json, resource, sys, vfa_jax as vfa
 vfa.sweep(json.loads(sys.argv[1]), overrides=sys.argv[2:], progress=False)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(peak / (2**20 if sys.platform == "darwin" else 2**10))
 """
 
 
@@ -30,9 +31,7 @@ def main() -> None:
     print(f"| Peak of two runs of S1, at 10⁵ and 10⁷ steps | {short:.0f} and {long:.0f} MB |")
     one_run = "seeds=1", "steps=110000", "agent.train_every=64"
     small, full = (megabytes("dqn_freeway", *one_run, f"agent.buffer_size={n}") for n in (32, 1e5))
-    print(
-        f"| Peak of one Freeway run, with buffers of 32 and 100,000 | {small:.0f} and {full:.0f} MB |"
-    )
+    print(f"| Peak of a Freeway run, with buffers of 32 and 10⁵ | {small:.0f} and {full:.0f} MB |")
     for kind, prioritized in ("uniform", False), ("prioritized", True):
         config = CART_POLE | {"agent.prioritized": prioritized, "seeds": 2, "steps": 20_000}
         few, many = (seconds(config | {"sweep": {"agent.buffer_size": [n]}}) for n in (1e3, 1e6))

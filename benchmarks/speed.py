@@ -1,4 +1,4 @@
-"""Steps per second through `vfa.sweep`, beside the loop that a JAX user would write by hand.
+"""Steps per second through `vfa.sweep`, beside a hand-written JAX loop or rejax.
 
     python benchmarks/speed.py [L1 L2 ...]
 

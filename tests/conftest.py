@@ -1,4 +1,4 @@
-import os
+import gc
 
 import jax
 import pytest
@@ -7,8 +7,11 @@ from hypothesis import settings
 from vfa_jax import native
 from vfa_jax.sweeps import machine, programs
 
-# The tests' workers share any GPU.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Most of the suite's time is compiling and tracing. Only native routines run for long enough to
+# repay optimizing, and the collector would spend its time on jaxprs that all stay alive.
+jax.config.update("jax_disable_most_optimizations", machine.is_cpu())
+native._OPTIONS |= {"xla_backend_optimization_level": 3, "xla_llvm_disable_expensive_passes": False}
+gc.set_threshold(100_000, 50, 100)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
 

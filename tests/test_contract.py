@@ -34,7 +34,8 @@ def make(name, step_size=0.05, trace_decay=0.6):
         return cls(network=vfa.MLP(**NETWORK), step_size=step_size / 10, **own, **traced)
     features = vfa.from_function(overlapping)
     if "step_size" not in keys_of(cls):
-        return cls(features=features, ridge=step_size, **traced)
+        # On so few steps, fitted Q iteration really diverges unless the ridge is large.
+        return cls(features=features, ridge=100 * step_size, **traced)
     return cls(features=features, step_size=step_size, initial_weights=0.1, **traced)
 
 

@@ -196,7 +196,7 @@ class Averaging(vfa.Agent):
 def test_a_users_agent_and_environment_by_import_path():
     config = {"env": "toy_tasks:Loop", "agent": "test_sweeps:Averaging", "steps": 2}
     results = vfa.sweep(config | {"record": "weights", "sweep": {"agent.rate": [0.5, 1]}})
-    assert results.weights.values.ravel().tolist() == [0.75, 1]
+    assert results.parameters.values.ravel().tolist() == [0.75, 1]
 
 
 def test_a_subclass_is_not_assumed_to_work_side_by_side():
