@@ -83,7 +83,7 @@ BREAKOUT = {
     "seeds": 8,
 }
 PQN = {"name": "pqn", "environments": 32, "rollout": 32, "minibatches": 8, "epochs": 2}
-PQN |= {"trace_decay": 0.65}
+PQN |= {"trace_decay": 0.65, "max_gradient_norm": None}
 
 WORKLOADS = {
     "L1": Workload(sarsa(0, 50_000, 16, 64), 1024, "plain_jax.py sarsa --steps 3000", 8, 16, 0),

@@ -7,10 +7,7 @@ from hypothesis import settings
 from vfa_jax import native
 from vfa_jax.sweeps import machine, programs
 
-# Most of the suite's time is compiling and tracing. Only native routines run for long enough to
-# repay optimizing, and the collector would spend its time on jaxprs that all stay alive.
-jax.config.update("jax_disable_most_optimizations", machine.is_cpu())
-native._OPTIONS |= {"xla_backend_optimization_level": 3, "xla_llvm_disable_expensive_passes": False}
+# Much of the suite's time is tracing, where the collector would go over jaxprs that all stay alive.
 gc.set_threshold(100_000, 50, 100)
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
