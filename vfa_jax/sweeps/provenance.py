@@ -14,8 +14,9 @@ from vfa_jax.sweeps.cases import Case
 from vfa_jax.sweeps.config import Arm
 from vfa_jax.sweeps.plan import Plan
 from vfa_jax.training.train import evaluates
+from vfa_jax.version import __version__
 
-_PACKAGES = ("vfa-jax", "jax", "jaxlib", "flax", "gymnax", "numpy", "xarray")
+_PACKAGES = ("jax", "jaxlib", "flax", "optax", "gymnax", "numpy", "xarray")
 
 
 def attributes(plan: Plan, keys: dict[str, str]) -> dict[str, str]:
@@ -33,7 +34,7 @@ def origin() -> dict[str, str]:
 @functools.cache
 def _versions() -> dict[str, str]:
     versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-    return versions | {"python": platform.python_version()}
+    return {"vfa-jax": __version__} | versions | {"python": platform.python_version()}
 
 
 def resolved_config(plan: Plan) -> tuple[dict[str, Any], list[dict[str, Any]]]:
