@@ -20,9 +20,6 @@ settings.load_profile("quick")
 # that users have unless a test asks for `unoptimized`. So does any process that a test starts.
 _usual = {"xla_backend_optimization_level": 3, "xla_llvm_disable_expensive_passes": False}
 _flags = "--xla_cpu_parallel_codegen_split_count=1 "
-if jax.__version_info__ < (0, 11):
-    _flags += "--xla_cpu_use_fusion_emitters=false "
-    _usual["xla_cpu_use_fusion_emitters"] = True
 with mock.patch.dict(os.environ, XLA_FLAGS=_flags + os.getenv("XLA_FLAGS", "")):
     jnp.zeros(1)  # XLA reads its flags once, so nothing above may import gymnax
 jax.config.update("jax_disable_most_optimizations", jax.default_backend() == "cpu")

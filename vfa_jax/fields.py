@@ -4,7 +4,7 @@ Each is a frozen pytree whose fields are also its config schema. A plain field i
 traced, so all its values share one compilation. Annotations carry the valid range.
 """
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,10 @@ import numpy as np
 from annotated_types import Ge, Gt, Le
 from flax import struct
 
-Number: TypeAlias = float | jax.Array
-Numbers: TypeAlias = float | tuple[float, ...] | np.ndarray | jax.Array
-Matrix: TypeAlias = tuple[tuple[float, ...], ...]
-PyTree: TypeAlias = Any
+Number = float | jax.Array
+Numbers = float | tuple[float, ...] | np.ndarray | jax.Array
+Matrix = tuple[tuple[float, ...], ...]
+PyTree = Any
 
 MAX_COUNT = 2**31 - 1  # counters are int32
 

@@ -9,18 +9,17 @@ import functools
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend.core import ClosedJaxpr, Primitive, jaxpr_as_fun
+from jax.extend.core import Jaxpr, Primitive, jaxpr_as_fun
 from jax.interpreters import batching, mlir
 
 from vfa_jax import native
 from vfa_jax.fields import is_concrete
 
-T = TypeVar("T")
 Flat = Callable[..., list[jax.Array]]
 Mapped = tuple[tuple[int, tuple[bool, ...]], ...]
 """For each `vmap`, innermost first: its size, and which inputs have its axis."""
@@ -40,7 +39,7 @@ class Most(NamedTuple):
         return math.prod(size for size, _ in mapped) <= self.runs and alike <= self.alike
 
 
-def in_turn(function: Callable[..., T], *inputs: jax.Array, most: Most = Most()) -> T:  # noqa: B008
+def in_turn[T](function: Callable[..., T], *inputs: jax.Array, most: Most = Most()) -> T:  # noqa: B008
     """`function(*inputs)`, with its `native.region`s as routines. It has no derivative."""
     # Devices or a mesh may share a batch out, which a loop over it would undo.
     on_one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
@@ -67,7 +66,7 @@ def _at_once(*inputs: jax.Array, plain: Flat, mapped: Mapped, **_: Any) -> list[
     return plain(*inputs)
 
 
-def _in_turn(*inputs: jax.Array, routines: ClosedJaxpr, mapped: Mapped) -> list[jax.Array]:
+def _in_turn(*inputs: jax.Array, routines: Jaxpr, mapped: Mapped) -> list[jax.Array]:
     if not mapped:
         return jaxpr_as_fun(routines)(*inputs)
     *inner, (_, has_axis) = mapped
@@ -79,15 +78,13 @@ def _in_turn(*inputs: jax.Array, routines: ClosedJaxpr, mapped: Mapped) -> list[
     return lax.map(one, [x if has else None for x, has in zip(inputs, has_axis, strict=True)])
 
 
-def _on_cpu(
-    *inputs: jax.Array, plain: Flat, routines: ClosedJaxpr, most: Most, mapped: Mapped
-) -> Any:
+def _on_cpu(*inputs: jax.Array, plain: Flat, routines: Jaxpr, most: Most, mapped: Mapped) -> Any:
     if most.admits(mapped) and native.compiles_for_caller(routines):
         return _in_turn(*inputs, routines=routines, mapped=mapped)
     return _at_once(*inputs, plain=plain, mapped=mapped)
 
 
-def _shapes(*_: Any, routines: ClosedJaxpr, mapped: Mapped, **__: Any) -> list[Any]:
+def _shapes(*_: Any, routines: Jaxpr, mapped: Mapped, **__: Any) -> list[Any]:
     sizes = tuple(size for size, _ in reversed(mapped))
     results: list[Any] = routines.out_avals
     return [jax.core.ShapedArray(sizes + x.shape, x.dtype) for x in results]

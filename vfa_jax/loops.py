@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,6 @@ from jax import lax
 
 from vfa_jax.fields import PyTree
 from vfa_jax.native import is_one_run, setting, turn_once_if
-
-T = TypeVar("T")
 
 _differentiating = ContextVar("differentiating", default=False)
 
@@ -26,7 +24,7 @@ class Scratch(NamedTuple):
     rows: PyTree
 
 
-def while_loop(
+def while_loop[T](
     going: Callable[[T], jax.Array], body: Callable[[T], T], state: T, bound: int | None = None
 ) -> T:
     """`lax.while_loop`. With a `bound` on its iterations, `differentiable` can reverse it."""
@@ -42,13 +40,15 @@ def while_loop(
     return lax.while_loop(lambda state: batch_max(going(state)), step_unless_idle, state)
 
 
-def for_loop(count: jax.Array, body: Callable[[jax.Array, T], T], state: T, bound: int | None) -> T:
+def for_loop[T](
+    count: jax.Array, body: Callable[[jax.Array, T], T], state: T, bound: int | None
+) -> T:
     """`body(i, state)` for i from 0 to `count` − 1, where `count` is at most `bound`."""
     start = jnp.int32(0), state
     return while_loop(lambda s: s[0] < count, lambda s: (s[0] + 1, body(*s)), start, bound)[1]
 
 
-def repeat(count: jax.Array, body: Callable[[T], T], state: T, bound: int | None) -> T:
+def repeat[T](count: jax.Array, body: Callable[[T], T], state: T, bound: int | None) -> T:
     """`body`, `count` times. Under `vmap`, all runs go as often as the one that asks for most."""
     count = batch_max(count)
     if _differentiating.get():
@@ -56,14 +56,14 @@ def repeat(count: jax.Array, body: Callable[[T], T], state: T, bound: int | None
     return lax.fori_loop(0, count, lambda _, state: body(state), state)
 
 
-def when(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
+def when[T](condition: jax.Array, change: Callable[[T], T], state: T) -> T:
     """`change(state)` if the condition holds, else `state`."""
     if is_one_run():
         return turn_once_if(condition, change, state)
     return lax.cond(condition, lambda state: change(state), lambda state: state, state)
 
 
-def rarely(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
+def rarely[T](condition: jax.Array, change: Callable[[T], T], state: T) -> T:
     """`when`, which under `vmap` costs nothing unless the condition holds for some run."""
     if is_one_run() or _differentiating.get():
         return when(condition, change, state)
@@ -72,7 +72,7 @@ def rarely(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
     )[1]
 
 
-def differentiable(fast: Callable[..., T], function: Callable[..., T], *inputs: jax.Array) -> T:
+def differentiable[T](fast: Callable[..., T], function: Callable[..., T], *inputs: jax.Array) -> T:
     """`fast(*inputs)`, with the derivative of the equal `function`. Its bounded loops are scans."""
 
     def derivative(primals: Any, tangents: Any) -> tuple[T, T]:
@@ -111,7 +111,7 @@ def _busy_rule(size: int, batched: Any, going: jax.Array) -> tuple[jax.Array, bo
     return going, True
 
 
-def _choose(busy: jax.Array, new: T, old: T) -> T:
+def _choose[T](busy: jax.Array, new: T, old: T) -> T:
     def choose(new: Any, old: Any) -> Any:
         return new if new is old or isinstance(new, Scratch) else jnp.where(busy, new, old)
 

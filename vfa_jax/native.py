@@ -10,21 +10,19 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import Jaxpr, jaxpr_as_fun
 
 from vfa_jax.fields import PyTree
 from vfa_jax.native_products import in_pairs, in_rows, in_tiles
 from vfa_jax.ordering import reads_first
 from vfa_jax.respelling import equations_in, opaque, respelled, rewritten, stored
 from vfa_jax.scatters import in_slices
-
-T = TypeVar("T")
 
 _tracing_native = ContextVar("tracing_native", default=False)
 _tracing_kernel = ContextVar("tracing_kernel", default=False)
@@ -78,7 +76,7 @@ def keeping_order(wanted: bool) -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+def setting[T](variable: ContextVar[T], value: T) -> Iterator[None]:
     """The variable has this value in here."""
     token = variable.set(value)
     try:
@@ -92,7 +90,7 @@ def is_one_run() -> bool:
     return _regions.get() is not None or is_kernel()
 
 
-def once(compute: Callable[[], T]) -> T:
+def once[T](compute: Callable[[], T]) -> T:
     """`compute()`, evaluated exactly once and at this point.
 
     XLA likes to repeat a cheap computation inside each of its consumers. If that moves a read of
@@ -101,23 +99,25 @@ def once(compute: Callable[[], T]) -> T:
     return opaque(compute) if is_native() or _keeping_order.get() else compute()
 
 
-def pinned(value: T) -> T:
+def pinned[T](value: T) -> T:
     """As `once`, but the work that leads to `value` can still be merged into one pass."""
     return stored(value) if is_native() or _keeping_order.get() else value
 
 
-def after(earlier: PyTree, value: T) -> T:
+def after[T](earlier: PyTree, value: T) -> T:
     """`value`, but only once `earlier` is computed: a write that uses it then follows that read."""
     return pinned((earlier, value))[1]
 
 
-def turn_once_if(condition: jax.Array, change: Callable[[T], T], state: T) -> T:
+def turn_once_if[T](condition: jax.Array, change: Callable[[T], T], state: T) -> T:
     """A branch as a loop of at most one turn. XLA updates a loop's state in place."""
     turn = lambda s: (jnp.bool(False), change(s[1]))  # noqa: E731
     return lax.while_loop(lambda s: s[0], turn, (condition, state))[1]
 
 
-def region(change: Callable[[T], T], state: T, *, required: bool = False, whole: bool = False) -> T:
+def region[T](
+    change: Callable[[T], T], state: T, *, required: bool = False, whole: bool = False
+) -> T:
     """`change(state)`, as one native routine if this module is tracing it and it can be one.
 
     If a `required` one cannot be, the program is declined. A `whole` one holds all its matrix work.
@@ -128,10 +128,10 @@ def region(change: Callable[[T], T], state: T, *, required: bool = False, whole:
     with setting(_tracing_native, True):
         closed = jax.make_jaxpr(lambda state: change(state))(state)
     if is_for_caller():
-        jaxpr = respelled(respelled(closed.jaxpr, in_slices, in_rows), in_pairs)
+        jaxpr = respelled(respelled(closed, in_slices, in_rows), in_pairs)
         jaxpr = rewritten(jaxpr, reads_first)
     else:
-        jaxpr = respelled(closed.jaxpr, in_slices, in_tiles)
+        jaxpr = respelled(closed, in_slices, in_tiles)
     leaves, structure = jax.tree.flatten(state)
     inputs = jax.tree.map(jnp.asarray, (list(closed.consts), leaves))
     primitives = {equation.primitive.name for equation in equations_in(jaxpr)}
@@ -157,7 +157,7 @@ def region(change: Callable[[T], T], state: T, *, required: bool = False, whole:
     return jax.tree.unflatten(structure, results)
 
 
-def compile_native(
+def compile_native[T](
     function: Callable[..., T], *arguments: PyTree, donated: tuple[int, ...] = ()
 ) -> Callable[..., T] | None:
     """`function` compiled with its `region`s as native routines, or None if one cannot be."""
@@ -175,7 +175,7 @@ def compile_native(
         return None
 
 
-def trace_for_caller(function: Callable[..., T], *arguments: Any) -> tuple[ClosedJaxpr, T] | None:
+def trace_for_caller[T](function: Callable[..., T], *arguments: Any) -> tuple[Jaxpr, T] | None:
     """`function` and its result's shapes, with regions that need none of our compiler options."""
     regions: set[str] = set()
     with setting(_regions, regions), setting(_for_caller, True):
@@ -184,7 +184,7 @@ def trace_for_caller(function: Callable[..., T], *arguments: Any) -> tuple[Close
     return None if any(map(_UNSUPPORTED.search, regions)) else (closed, shapes)
 
 
-def compiles_for_caller(closed: ClosedJaxpr) -> bool:
+def compiles_for_caller(closed: Jaxpr) -> bool:
     """A trial, since a failure in the caller's own compilation could not be caught."""
     try:
         jax.jit(jaxpr_as_fun(closed)).lower(*closed.in_avals).compile(_HASTY)

@@ -7,14 +7,13 @@ only while that is lowered. A TPU has no float64, so there the function runs in 
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _EXTRA_BITS = 29  # that a float64 has in its mantissa
 
@@ -43,7 +42,7 @@ class Wide(NamedTuple):
         return self.high + self.low
 
 
-def in_float64(function: F) -> F:
+def in_float64[F: Callable[..., Any]](function: F) -> F:
     """The function, computing with its float arguments in float64 and rounding its results."""
 
     @jax.custom_jvp
@@ -57,9 +56,31 @@ def in_float64(function: F) -> F:
 
     @functools.wraps(function)
     def wrapped(*arguments: Any) -> Any:
-        return (function if jax.config.read("jax_enable_x64") else jax.jit(precise))(*arguments)
+        return (function if jax.enable_x64.value else jax.jit(precise))(*arguments)
 
     return wrapped  # type: ignore[return-value]
+
+
+def in_float32[T](function: Callable[..., T], *arguments: Any) -> T:
+    """`function(*arguments)` as it computes without x64, with its float results widened again."""
+    if not jax.enable_x64.value:
+        return function(*arguments)
+    with jax.enable_x64(False):
+        result = function(*_recast(arguments))
+    return _recast(result)
+
+
+def _recast[T](tree: T) -> T:
+    """With every float32 or float64 in the present default, and no integer wider than that."""
+
+    def recast(x: Any) -> Any:
+        dtype = getattr(x, "dtype", None)
+        if not isinstance(dtype, np.dtype):
+            return x
+        wanted = jax.dtypes.canonicalize_dtype(float if dtype == np.float32 else dtype)
+        return x if wanted == dtype else x.astype(wanted)
+
+    return jax.tree.map(recast, tree)
 
 
 @functools.cache

@@ -8,28 +8,27 @@ Dividing a whole array by one number is slow too.
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.extend.core import JaxprEqn
 
+from vfa_jax.identity import is_identifying
 from vfa_jax.matrices import product_by, transposed_by, transposing_least
 from vfa_jax.native import is_native, is_one_run
 from vfa_jax.respelling import opaque, respelled
 
-T = TypeVar("T")
-
 _SMALL = 1024  # entries, below which a sum is left alone
 
 
-def with_fast_products(compute: Callable[[], T]) -> T:
+def with_fast_products[T](compute: Callable[[], T]) -> T:
     """`compute()`, which gives the same up to rounding."""
-    if jax.default_backend() != "cpu":
+    if jax.default_backend() != "cpu" or is_identifying():
         return compute()
     closed, shapes = jax.make_jaxpr(lambda: compute(), return_shape=True)()
-    jaxpr = respelled(closed.jaxpr, _for_library)
+    jaxpr = respelled(closed, _for_library)
     return jax.tree.unflatten(jax.tree.structure(shapes), jax.core.eval_jaxpr(jaxpr, closed.consts))
 
 

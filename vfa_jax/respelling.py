@@ -1,15 +1,14 @@
 """Replacing some operations of a traced program with others that mean the same."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
-T = TypeVar("T")
-Rule: TypeAlias = Callable[[JaxprEqn], Callable[..., jax.Array] | None]
+type Rule = Callable[[JaxprEqn], Callable[..., jax.Array] | None]
 """Gives a function of an equation's inputs to put in its place, or None to keep it."""
 
 
@@ -37,9 +36,6 @@ def rewritten(node: Any, change: Callable[[list[JaxprEqn]], list[JaxprEqn]]) -> 
     if isinstance(node, Jaxpr):
         equations = change(list(map(within, node.eqns)))
         return node if _same(equations, node.eqns) else node.replace(eqns=equations)
-    if isinstance(node, ClosedJaxpr):
-        jaxpr = rewritten(node.jaxpr, change)
-        return node if jaxpr is node.jaxpr else node.replace(jaxpr=jaxpr)
     if type(node) is tuple:
         parts = tuple(rewritten(part, change) for part in node)
         return node if _same(parts, node) else parts
@@ -60,14 +56,12 @@ def equations_in(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
             yield from equations_in(inner)
 
 
-def opaque(compute: Callable[..., T], *arguments: Any) -> T:
+def opaque[T](compute: Callable[..., T], *arguments: Any) -> T:
     """`compute(*arguments)`, as a call that XLA merges with nothing around it."""
-    # jax 0.10 shares a call among threads, which a routine does not have, if it gives one array.
-    spare = False if jax.__version_info__ < (0, 11) else None
-    return set_xla_metadata(jax.jit(lambda: (compute(*arguments), spare))(), inlineable="false")[0]
+    return set_xla_metadata(jax.jit(lambda: compute(*arguments))(), inlineable="false")
 
 
-def stored(value: T) -> T:
+def stored[T](value: T) -> T:
     """`value`, which XLA computes into memory, and not again wherever it is used."""
     return opaque(lambda: jax.tree.map(jnp.copy, value))
 

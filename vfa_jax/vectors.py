@@ -9,7 +9,7 @@ Sparse vectors also accept the stand-ins of `vfa_jax.deferred` in place of array
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from vfa_jax.ordering import WORTH_ORDERING
 from vfa_jax.rows import change_at, read_at, read_row
 from vfa_jax.sums import sum_in_order
 
-Pick: TypeAlias = Callable[[jax.Array], jax.Array]
+type Pick = Callable[[jax.Array], jax.Array]
 """Takes the active entries, or one of them, from an array shaped like the weights."""
 
 _UNROLLED = 16  # in a native routine, up to this many active features get code of their own
@@ -189,8 +189,8 @@ class Full(NamedTuple):
         return jax.tree.map(lambda x: _times(scale, x), self.tree)
 
 
-FeatureVector: TypeAlias = Sparse | Dense
-Vector: TypeAlias = Sparse | Dense | Full
+type FeatureVector = Sparse | Dense
+type Vector = Sparse | Dense | Full
 
 
 def unless_zero(scale: Number, x: Vector) -> Vector:

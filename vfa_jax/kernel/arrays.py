@@ -8,7 +8,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from jax import lax
@@ -19,10 +19,10 @@ from vfa_jax.kernel.scalars import Scalar
 SMALL = 32
 """Arrays of up to this many elements live in registers."""
 
-Shape: TypeAlias = tuple[int, ...]
-Position: TypeAlias = Any
+type Shape = tuple[int, ...]
+type Position = Any
 """An int, or a scalar of int32. It is always in range, even for a run that idles."""
-Index: TypeAlias = tuple[Position, ...]
+type Index = tuple[Position, ...]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

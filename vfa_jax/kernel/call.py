@@ -5,7 +5,7 @@ import logging
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +22,6 @@ from vfa_jax.kernel.scalars import RUNS
 from vfa_jax.respelling import respelled
 from vfa_jax.scatters import in_slices
 
-T = TypeVar("T")
-
 _log = logging.getLogger(__name__)
 
 # A thread sweeps alone, where XLA would share the sweep out. That pays if there are many threads,
@@ -32,7 +30,7 @@ _FREE_WORK, _RUNS_PER_WORK = 1024, 2
 _STORED_DTYPES = tuple(map(np.dtype, ["int32", "uint32", "float32"]))
 
 
-def each_run(function: Callable[[Any, Any, T], T], shared: PyTree, own: PyTree, state: T) -> T:
+def each_run[T](function: Callable[[Any, Any, T], T], shared: PyTree, own: PyTree, state: T) -> T:
     """`vmap(function, (None, 0, 0))(shared, own, state)`, for a function that returns a new state.
 
     Raises NotImplementedError if a kernel cannot compute it, or would be slower.

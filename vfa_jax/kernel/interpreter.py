@@ -7,7 +7,7 @@ has no rule raises NotImplementedError.
 
 import functools
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from vfa_jax.kernel.memory import Buffer, Memory, Stored
 from vfa_jax.kernel.scalars import Scalar
 from vfa_jax.rows import read_row, write_row
 
-Pinned: TypeAlias = frozenset[Buffer]
+type Pinned = frozenset[Buffer]
 """Buffers that must not be overwritten, because something further out still needs them."""
 
 _STEPS_BETWEEN_BRANCHES = 256  # a guess at how rarely a loop of at most one turn is entered
@@ -38,14 +38,13 @@ _RULES = indexing.RULES | randomness.RULES
 
 
 def evaluate(
-    memory: Memory, closed: Any, arguments: Sequence[Array], pinned: Pinned = frozenset()
+    memory: Memory, jaxpr: Jaxpr, arguments: Sequence[Array], pinned: Pinned = frozenset()
 ) -> list[Array]:
     """The results of a jaxpr."""
-    jaxpr, constants = getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())
     if jaxpr.effects:
         raise NotImplementedError("side effects")
     values = dict(zip(jaxpr.invars, arguments, strict=True))
-    for variable, constant in zip(jaxpr.constvars, constants, strict=True):
+    for variable, constant in zip(jaxpr.constvars, jaxpr.consts, strict=True):
         values[variable] = _constant(memory, constant, variable.aval)
 
     def read(x: Any) -> Array:

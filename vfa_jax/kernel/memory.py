@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -25,8 +25,6 @@ from vfa_jax.kernel.arrays import (
     times,
 )
 from vfa_jax.kernel.scalars import RUNS, Scalar
-
-T = TypeVar("T")
 
 _AT_A_TIME = 16  # elements in one turn of a sweep, whose loads are all under way together
 _LARGEST = 2**31 // (RUNS * access.WORD_BYTES)  # so that a block's offsets fit int32
@@ -184,7 +182,7 @@ class Memory:
         for buffer in arrays:
             buffer.version += 1
 
-    def sweep(self, shape: Shape, visit: Callable[[list[Index], T], T], state: T) -> T:
+    def sweep[T](self, shape: Shape, visit: Callable[[list[Index], T], T], state: T) -> T:
         """`visit(some indices, state)`, until each index has had its turn, in order."""
         if is_small(shape):
             return visit(list(indices(shape)), state)
@@ -242,7 +240,7 @@ class Memory:
         self.sweep(shape, visit, None)
 
 
-def _count(turns: int, body: Callable[[Position, T], T], state: T) -> T:
+def _count[T](turns: int, body: Callable[[Position, T], T], state: T) -> T:
     if turns <= 1:
         return body(0, state) if turns else state
 

@@ -8,7 +8,7 @@ import functools
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,8 +16,7 @@ from jax import lax
 from jax.experimental.pallas import triton
 from jax.extend.core import Primitive
 
-T = TypeVar("T")
-Scalar: TypeAlias = Any
+type Scalar = Any
 
 RUNS = 32
 """The runs in a block. As one warp, they need no barriers and wait for no others in a loop."""
@@ -38,7 +37,7 @@ def scope() -> Iterator[None]:
         _known.reset(token)
 
 
-def remembered(compute: Callable[[], T], *inputs: Any) -> T:
+def remembered[T](compute: Callable[[], T], *inputs: Any) -> T:
     """`compute()`, or the very result that it last gave for these inputs."""
     known, key = _known.get(), tuple(map(identity, inputs))
     assert known is not None

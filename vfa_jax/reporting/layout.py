@@ -84,7 +84,7 @@ def tasks(data: Data, metric: object) -> Iterator[tuple[dict[str, Any], Any]]:
     dims = task_dims(data, metric)
     exists = ran(data)
     others = [dim for dim in exists.dims if dim not in dims]
-    for index in np.argwhere(exists.any(others).transpose(*dims).values):
+    for index in np.argwhere(exists.any(others).transpose(*dims).values).tolist():
         place = dict(zip(dims, index, strict=True))
         own_dims = [dim for dim in dims if not _is_repeated(data, place, dim)]
         if any(place[dim] for dim in dims if dim not in own_dims):

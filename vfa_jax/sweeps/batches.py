@@ -148,7 +148,7 @@ def _batch(plan: Plan, case: Case, loop: Loop) -> Batch:
         lanes,
         plan.config.seeds,
         "weights" in plan.config.record,
-        bool(jax.config.read("jax_enable_x64")),
+        jax.enable_x64.value,
     )
 
 

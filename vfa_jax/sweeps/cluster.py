@@ -81,7 +81,7 @@ class Cluster:
     def origin(self) -> dict[str, str]:
         """The versions and hardware of a worker. It waits for one to join."""
         self.count_workers()
-        x64 = jax.config.read("jax_enable_x64")
+        x64 = jax.enable_x64.value
         return _result(self._client.submit(_origin, x64, pure=False))
 
     def check(self, batches: list[Batch]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from vfa_jax.sweeps import records
+from vfa_jax.sweeps import formats, records
 
 SEARCH = "search"
 """The key of the dimension along which the trials of a search lie."""
@@ -112,7 +112,7 @@ class Layout:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Layout":
         about = json.loads(arrays["about"].tobytes())
-        records.check_format(about["attributes"])
+        formats.check_format(about["attributes"])
         coordinates = {
             name: xr.Variable(dims, arrays[f"coordinate_{i}"], attributes)
             for i, (name, (dims, attributes)) in enumerate(about["coordinates"].items())

@@ -59,5 +59,5 @@ def describe() -> dict[str, Any]:
         "processor": models[0] if models else platform.processor() or platform.machine(),
         "cores": os.cpu_count(),
         "system": platform.platform(),
-        "x64": bool(jax.config.read("jax_enable_x64")),
+        "x64": jax.enable_x64.value,
     }

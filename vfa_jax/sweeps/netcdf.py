@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from vfa_jax.errors import ConfigError
-from vfa_jax.sweeps import records, sealed
+from vfa_jax.sweeps import formats, sealed
 from vfa_jax.sweeps.layout import Layout
 from vfa_jax.sweeps.results import Piece
 
@@ -74,7 +74,7 @@ def open_checked(file: BinaryIO) -> xr.Dataset:
     if results.attrs.pop(_SEALED, False) and not has_seal:
         raise sealed.Damaged("its end is missing")
     try:
-        records.check_format(results.attrs)
+        formats.check_format(results.attrs)
     except ConfigError as error:
         raise ConfigError(f"{file.name}: {error}") from None
     return results

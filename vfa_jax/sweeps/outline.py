@@ -5,7 +5,7 @@ import math
 import numpy as np
 import xarray as xr
 
-from vfa_jax.sweeps import provenance, records
+from vfa_jax.sweeps import formats, provenance
 from vfa_jax.sweeps.batches import Batch
 from vfa_jax.sweeps.layout import Layout, Shapes, largest
 from vfa_jax.sweeps.plan import Plan
@@ -26,7 +26,7 @@ def make_layout(plan: Plan, batches: list[Batch], origin: dict[str, str]) -> Lay
     for case in plan.cases:
         cells = grid.cells(case)
         source[cells] = cells[:, :1]
-    attributes = {"format_version": records.FORMAT_VERSION, **provenance.attributes(plan, keys)}
+    attributes = {"format_version": formats.FORMAT_VERSION, **provenance.attributes(plan, keys)}
     return Layout(keys, coordinates, variables, source, attributes | origin)
 
 

@@ -7,11 +7,9 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from vfa_jax.errors import ConfigError
 from vfa_jax.sweeps import paths
 from vfa_jax.sweeps.ranges import Range
 
-FORMAT_VERSION = 1
 NOT_SET = "not set"
 
 Attributes = Mapping[str, Any]
@@ -23,15 +21,6 @@ class Difference(NamedTuple):
     key: str
     stored: Any
     new: Any
-
-
-def check_format(attributes: Attributes) -> None:
-    """Refuses what this version cannot read."""
-    version = attributes.get("format_version")
-    if version is None:
-        raise ConfigError("was not written by vfa-jax")
-    if version != FORMAT_VERSION:
-        raise ConfigError(f"has format {version}, which needs a newer vfa-jax")
 
 
 def comparable(value: Any) -> float | str:

@@ -35,15 +35,15 @@ def union(layouts: list[Layout]) -> Layout:
 
 def _axes(layouts: list[Layout]) -> dict[str, xr.Variable]:
     seeds = pd.unique(np.concatenate([layout.seeds for layout in layouts]))
-    axes = {"seed": xr.Variable("seed", np.sort(seeds))}
+    axes: dict[str, xr.Variable] = {"seed": xr.Variable("seed", np.sort(seeds))}
     for dim, key in layouts[0].keys.items():
         owners = [(layout, _dimension(layout, key)) for layout in layouts]
         parts = [layout.coordinates[own].values for layout, own in owners]
         are_numbers = all(part.dtype.kind in "biuf" for part in parts)
         values = np.concatenate(parts if are_numbers else [part.astype(str) for part in parts])
         repeated = layouts[0].labels[key].append([x.labels[key] for x in layouts[1:]]).duplicated()
-        in_order = np.sort if are_numbers and not repeated[len(parts[0]) :].all() else np.asarray
-        axes[dim] = xr.Variable(dim, in_order(values[~repeated]))
+        sorts = are_numbers and not repeated[len(parts[0]) :].all()
+        axes[dim] = xr.Variable(dim, np.sort(values[~repeated]) if sorts else values[~repeated])
     return axes
 
 

@@ -136,7 +136,7 @@ def purity(trial: EnvTrial) -> Iterator[str]:
 @ENV_RULES.add("guard divisions and logarithms, and terminate before the state overflows.")
 def finite(trial: EnvTrial) -> Iterator[str]:
     """Its rewards are finite, as are all observations but terminal ones."""
-    rewards = trial.played.outcome.reward
+    rewards = np.asarray(trial.played.outcome.reward)
     for name, x in ("a reward", rewards), ("an observation", trial.observations):
         if not np.isfinite(x).all():
             yield f"{name} holds {x[~np.isfinite(x)][0]}"

@@ -4,7 +4,7 @@ It is pure, and can be paused after any step and resumed.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,8 @@ from flax import struct
 from vfa_jax import loops
 from vfa_jax.agents.protocol import Agent, ParallelAgent
 from vfa_jax.envs.task import Task
+from vfa_jax.errors import ConfigError
+from vfa_jax.failure import worst
 from vfa_jax.fields import MAX_COUNT, PyTree, static
 from vfa_jax.native import is_for_caller, is_one_run, keeping_order, once, region
 from vfa_jax.native_products import NARROW, ONE_TILE
@@ -23,8 +25,6 @@ from vfa_jax.training.parallel_play import ParallelPlay
 from vfa_jax.training.play import Play
 from vfa_jax.training.run import Budget, Result, Run
 from vfa_jax.training.streams import Streams
-
-T = TypeVar("T")
 
 GREEDY_METRICS = {"greedy_return": "episode_return", "greedy_length": "episode_length"}
 _CHECK_EVERY = 8192  # steps between looks at whether a run under an episode budget is hopeless
@@ -102,7 +102,7 @@ class Loop(struct.PyTreeNode):
         with keeping_order(self.agent.touches_few_weights and not loops.is_differentiating()):
             return loops.while_loop(going, stretch, run, stretches)
 
-    def as_routine(self, change: Callable[[T], T], state: T) -> T:
+    def as_routine[T](self, change: Callable[[T], T], state: T) -> T:
         """`change(state)` as one native region, or failing that with regions for its steps."""
         if self.agent.matrix_width > (NARROW if is_for_caller() else ONE_TILE):
             return change(state)
@@ -122,17 +122,19 @@ class Loop(struct.PyTreeNode):
         if self.budget.unit == "step":
             diverged |= run.halted
 
-        def masked(curve: jax.Array) -> jax.Array:
+        sound_points = jnp.minimum(run.sound_points, count - diverged.astype(jnp.int32))
+
+        def masked(name: str, curve: jax.Array) -> jax.Array:
             shape = count, *lanes
-            sound = jax.lax.broadcasted_iota(jnp.int32, shape, 0) < run.sound_points[None]
+            sound = jax.lax.broadcasted_iota(jnp.int32, shape, 0) < sound_points[None]
             curve = jax.lax.broadcast_in_dim(curve, shape, range(curve.ndim))
-            return jnp.where(sound, curve, jnp.nan)
+            return jnp.where(sound, curve, worst(name))
 
         def spoiled(weights: jax.Array) -> jax.Array:
             return jnp.where(jnp.broadcast_to(diverged, weights.shape), jnp.nan, weights)
 
         return Result(
-            metrics={name: masked(curve) for name, curve in run.curves.items()},
+            metrics={name: masked(name, curve) for name, curve in run.curves.items()},
             weights=jax.tree.map(spoiled, weights),
             diverged=diverged,
             stalled=(run.points < count) & ~diverged,
@@ -174,7 +176,14 @@ class Loop(struct.PyTreeNode):
             point = greedy if agent.judged_greedily else point
             offered |= {name: greedy[source] for name, source in GREEDY_METRICS.items()}
         point |= {} if self.measure is None else self.measure(agent, state)
-        return point | {name: offered[name] for name in (*agent.default_probes, *self.record)}
+        point |= {name: offered[name] for name in (*agent.default_probes, *self.record)}
+        for name, value in point.items():
+            if jnp.shape(value) not in ((), agent.lanes):
+                raise ConfigError(
+                    f"{name}: has shape {jnp.shape(value)}, but a metric is one number at each "
+                    "point; give each entry a name of its own"
+                )
+        return point
 
     def _until_check(self, meter: Meter) -> jax.Array:
         return jnp.minimum(self.budget.stall_after - meter.episode_length, _CHECK_EVERY)

@@ -50,7 +50,7 @@ class Result(NamedTuple):
     """What a run leaves. Learners that stand side by side add a last axis to each array."""
 
     metrics: dict[str, jax.Array]
-    """One curve for each metric. They are NaN from where the run diverged or stalled."""
+    """One curve for each metric. They are infinitely bad from where the run failed."""
     weights: PyTree
     """The final weights; all NaN if the run diverged."""
     diverged: jax.Array

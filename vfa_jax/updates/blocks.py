@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +16,6 @@ from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.updates.experience import Experience
 from vfa_jax.updates.feature_rows import encoded
 from vfa_jax.vectors import Sparse
-
-T = TypeVar("T")
 
 BLOCK = 500
 """Rows in one matrix product. With a power of two, a transposed block thrashes the cache."""
@@ -58,7 +56,7 @@ class Blocks:
             size = max(size, parts * v.features.size**2 // _ENTRIES_PER_SPARSE_ROW)
         return cls(table, count, parts, size)
 
-    def fold(self, add: Callable[[T, Any, jax.Array, jax.Array], T], total: T) -> T:
+    def fold[T](self, add: Callable[[T, Any, jax.Array, jax.Array], T], total: T) -> T:
         """`add(total, block, valid, part)` for each block. `valid` is 1 or 0 for each row."""
 
         def add_block(i: jax.Array, total: T) -> T:
@@ -74,7 +72,7 @@ class Blocks:
             return jax.lax.fori_loop(0, self._most, add_block, total)
         return for_loop(self._last_blocks[-1], add_block, total, self._most)
 
-    def fold_parts(self, add: Callable[[T, Any, jax.Array, jax.Array], T], zeros: T) -> T:
+    def fold_parts[T](self, add: Callable[[T, Any, jax.Array, jax.Array], T], zeros: T) -> T:
         """`fold` with a total for each part, stacked along a first axis."""
 
         def add_to_part(totals: T, block: Any, valid: jax.Array, part: jax.Array) -> T:

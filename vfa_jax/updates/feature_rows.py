@@ -7,7 +7,7 @@ vectorizes.
 
 import functools
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -104,7 +104,7 @@ class SparseRows(NamedTuple):
         return lax.scan(add, total.ravel(), other.columns[0])[0].reshape(total.shape)
 
 
-Rows: TypeAlias = DenseRows | SparseRows
+type Rows = DenseRows | SparseRows
 
 
 def encoded(v: Linear, observations: PyTree) -> FeatureVector:

@@ -6,7 +6,7 @@ episode's length.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,8 +19,6 @@ from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.updates.semi_gradient import semi_gradient_step
 from vfa_jax.updates.targets import Stretch
 from vfa_jax.vectors import Full, Sparse
-
-T = TypeVar("T")
 
 _SMALL_TABLE = 1024
 
@@ -62,7 +60,7 @@ class Episode(NamedTuple):
         return after.reward, discount, jnp.where(last, 1, after.ratio)
 
 
-def keep_returns(
+def keep_returns[T](
     episode: Episode, discount: Number, keep: Callable[[T, jax.Array, Stretch], T], table: T
 ) -> T:
     """`keep(table, t, rest)` for each step t, with Gₜ = Rₜ₊₁ + γρₜ₊₁Gₜ₊₁ as one stretch."""
