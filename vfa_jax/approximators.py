@@ -11,6 +11,7 @@ from vfa_jax.fields import Number, PyTree, static
 from vfa_jax.native import after, once
 from vfa_jax.networks import Network
 from vfa_jax.optimizers import Optimizer
+from vfa_jax.precision import as_bound
 from vfa_jax.rows import read_row
 from vfa_jax.vectors import Dense, FeatureVector, Full, Vector
 
@@ -58,11 +59,14 @@ class Linear(struct.PyTreeNode):
 
     def encode(self, observation: PyTree) -> FeatureVector:
         """The work on an observation that serves all actions."""
-        features: Any = self.features
-        if not features.takes_action:
-            return once(lambda: features(observation))
-        actions = jnp.arange(self.actions or 0, dtype=jnp.int32)
-        return once(lambda: jax.vmap(lambda action: features(observation, action))(actions))
+
+        def encoded(features: Any, observation: PyTree) -> FeatureVector:
+            if not features.takes_action:
+                return features(observation)
+            actions = jnp.arange(self.actions or 0, dtype=jnp.int32)
+            return jax.vmap(lambda action: features(observation, action))(actions)
+
+        return once(lambda: as_bound(encoded, self.features, observation))
 
     def for_action(self, encoded: FeatureVector, action: jax.Array | None) -> FeatureVector:
         """x(s, a) from `encode(s)`. A state-value function ignores the action."""
@@ -109,11 +113,11 @@ class Neural(struct.PyTreeNode):
     dueling: bool = static(False)
 
     def init(self, key: jax.Array, initial: Any = None, lanes: tuple[int, ...] = ()) -> PyTree:
-        """The module's own first parameters, or all equal to `initial`."""
-        parameters = self.network.init(key)
+        """The module's own first parameters, or `initial`: others like them, or one number."""
+        parameters = as_bound(self.network.init, key)
         if initial is None:
             return parameters
-        return jax.tree.map(lambda x: jnp.full_like(x, initial), parameters)
+        return jax.tree.map(jnp.full_like, parameters, jax.tree.broadcast(initial, parameters))
 
     def parameters(self, weights: PyTree) -> PyTree:
         return weights
@@ -173,7 +177,7 @@ class Optimized(struct.PyTreeNode):
 
     def init(self, parameters: PyTree) -> OptimizedWeights:
         """The weights that start from these parameters."""
-        return OptimizedWeights(parameters, self.optimizer.at(1.0).init(parameters))
+        return OptimizedWeights(parameters, self.optimizer.init(parameters))
 
     def parameters(self, weights: OptimizedWeights) -> PyTree:
         return weights.parameters
@@ -197,7 +201,7 @@ class Optimized(struct.PyTreeNode):
     ) -> OptimizedWeights:
         """The weights after the optimizer's step down the gradient of a loss."""
         parameters, moments = weights
-        changes, moments = self.optimizer.at(step_size).update(gradient, moments, parameters)
+        changes, moments = self.optimizer.update(step_size, gradient, moments, parameters)
         return OptimizedWeights(jax.tree.map(jnp.add, parameters, changes), moments)
 
     def __getattr__(self, name: str) -> Any:

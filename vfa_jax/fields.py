@@ -4,6 +4,7 @@ Each is a frozen pytree whose fields are also its config schema. A plain field i
 traced, so all its values share one compilation. Annotations carry the valid range.
 """
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import jax
@@ -15,6 +16,8 @@ from flax import struct
 Number = float | jax.Array
 Numbers = float | tuple[float, ...] | np.ndarray | jax.Array
 Matrix = tuple[tuple[float, ...], ...]
+Parameters = Mapping[str, Any]
+"""A network's, as Flax nests them."""
 PyTree = Any
 
 MAX_COUNT = 2**31 - 1  # counters are int32

@@ -5,7 +5,6 @@ names, comments, files, `jit`, the order of independent lines and unused work ma
 """
 
 import contextlib
-import functools
 import hashlib
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -13,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
@@ -51,6 +51,33 @@ def holds_own(tree: Any) -> bool:
         return _is_code(static) or any(map(holds, structure.children()))
 
     return holds(jax.tree.structure(tree))
+
+
+def own_methods(cls: type) -> set[str]:
+    """The methods and properties that a user's classes give to this one."""
+    return {
+        name
+        for base in cls.__mro__[:-1]
+        if is_own(base) and not base.__module__.startswith("flax.")
+        for name, value in vars(base).items()
+        if (callable(value) or isinstance(value, property))
+        and name != "replace"
+        and not name.startswith("__")
+    }
+
+
+def depends_on(function: Callable[[Any], Any], argument: Any) -> bool:
+    """Whether the argument can reach the function's result."""
+    shapes = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct((2, *np.shape(x)), jnp.result_type(x)), argument
+    )
+    try:
+        jax.eval_shape(jax.vmap(lambda x: function(x), out_axes=None), shapes)
+    except ValueError as error:
+        if "out_axes" not in str(error):
+            raise
+        return True
+    return False
 
 
 def _is_code(static: Any) -> bool:
@@ -142,12 +169,9 @@ def _called(equation: JaxprEqn) -> Jaxpr | None:
     """The body of an equation that is only a call."""
     params = equation.params
     if equation.primitive.name == "in_float64":
-        return jax.make_jaxpr(functools.partial(params["flat"]))(*(x.aval for x in equation.invars))
-    return params.get("jaxpr", params.get("call_jaxpr")) if _is_call(equation) else None
-
-
-def _is_call(equation: JaxprEqn) -> bool:
-    return equation.primitive.name in _CALLS
+        return jax.make_jaxpr(params["flat"])(*(x.aval for x in equation.invars))
+    is_call = equation.primitive.name in _CALLS
+    return params.get("jaxpr", params.get("call_jaxpr")) if is_call else None
 
 
 def _calls_python(equation: JaxprEqn) -> bool:

@@ -19,6 +19,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, jaxpr_as_fun
 
 from vfa_jax.fields import PyTree
+from vfa_jax.identity import is_identifying
 from vfa_jax.native_products import in_pairs, in_rows, in_tiles
 from vfa_jax.ordering import reads_first
 from vfa_jax.respelling import equations_in, opaque, respelled, rewritten, stored
@@ -72,7 +73,8 @@ def tracing_kernel() -> contextlib.AbstractContextManager[None]:
 
 def keeping_order(wanted: bool) -> contextlib.AbstractContextManager[None]:
     """On a CPU, `once` and `after` then hold outside a native routine too, at a call each."""
-    return setting(_keeping_order, wanted and jax.default_backend() == "cpu")
+    on_cpu = jax.default_backend() == "cpu" and not is_identifying()
+    return setting(_keeping_order, wanted and on_cpu)
 
 
 @contextlib.contextmanager

@@ -5,8 +5,10 @@ function is hidden behind a primitive whose inputs and outputs are float32, and 
 only while that is lowered. A TPU has no float64, so there the function runs in float32.
 """
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +17,9 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
+from vfa_jax.native import setting
+
+_widened = ContextVar("widened", default=False)
 _EXTRA_BITS = 29  # that a float64 has in its mantissa
 
 
@@ -61,26 +66,38 @@ def in_float64[F: Callable[..., Any]](function: F) -> F:
     return wrapped  # type: ignore[return-value]
 
 
+@contextlib.contextmanager
+def widened(wanted: bool = True) -> Iterator[None]:
+    """What is traced in here learns in float64. What goes through `as_bound` stays float32."""
+    with jax.enable_x64(wanted or jax.enable_x64.value), setting(_widened, wanted):
+        yield
+
+
+def as_bound[T](function: Callable[..., T], *arguments: Any) -> T:
+    """`function(*arguments)`, which `widened` must not change: x64 draws other random numbers."""
+    return in_float32(function, *arguments) if _widened.get() else function(*arguments)
+
+
 def in_float32[T](function: Callable[..., T], *arguments: Any) -> T:
     """`function(*arguments)` as it computes without x64, with its float results widened again."""
     if not jax.enable_x64.value:
         return function(*arguments)
     with jax.enable_x64(False):
-        result = function(*_recast(arguments))
-    return _recast(result)
+        result = function(*recast(arguments))
+    return recast(result)
 
 
-def _recast[T](tree: T) -> T:
+def recast[T](tree: T) -> T:
     """With every float32 or float64 in the present default, and no integer wider than that."""
 
-    def recast(x: Any) -> Any:
+    def cast(x: Any) -> Any:
         dtype = getattr(x, "dtype", None)
         if not isinstance(dtype, np.dtype):
             return x
         wanted = jax.dtypes.canonicalize_dtype(float if dtype == np.float32 else dtype)
         return x if wanted == dtype else x.astype(wanted)
 
-    return jax.tree.map(recast, tree)
+    return jax.tree.map(cast, tree)
 
 
 @functools.cache

@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from vfa_jax.errors import ConfigError
@@ -59,7 +60,7 @@ class InverseSchedule(Schedule):
 
 
 def _up_to_one(t: Any) -> Any:
-    return min(t, 1.0) if isinstance(t, float) else jnp.minimum(t, 1)  # analysis passes floats
+    return (jnp if isinstance(t, jax.Array) else np).minimum(t, 1)  # planning needs no device
 
 
 SCHEDULES: dict[str, type[Schedule]] = {

@@ -118,6 +118,17 @@ class Sparse(NamedTuple):
         return array
 
 
+class Support(NamedTuple):
+    """A vector that is 1 wherever a sparse one is not 0, even at repeated indices."""
+
+    x: Sparse
+
+    def add_to(self, weights: jax.Array, scale: Number) -> jax.Array:
+        """w + scale·x."""
+        sums = once(lambda: self.x.each(lambda pick: pick(weights) + scale))
+        return self.x.put(weights, sums)
+
+
 class Dense(NamedTuple):
     """A vector with one value per feature.
 
@@ -190,7 +201,7 @@ class Full(NamedTuple):
 
 
 type FeatureVector = Sparse | Dense
-type Vector = Sparse | Dense | Full
+type Vector = Sparse | Support | Dense | Full
 
 
 def unless_zero(scale: Number, x: Vector) -> Vector:

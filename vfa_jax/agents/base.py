@@ -5,6 +5,7 @@ what is valued, x(s) or x(s, a). The method says how a transition changes the we
 """
 
 import math
+from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -20,6 +21,7 @@ from vfa_jax.fields import (
     Matrix,
     NonNegative,
     Number,
+    Parameters,
     PyTree,
     as_array,
     derived,
@@ -75,7 +77,7 @@ class ValueAgent(Agent):
     network: Network | None = None
     step_size: NonNegative | Schedule | None = None
     discount: Fraction | None = None
-    initial_weights: float | tuple[float, ...] | Matrix | None = None
+    initial_weights: float | tuple[float, ...] | Matrix | Parameters | None = None
     optimizer: Optimizer = SGD
     actions: int | None = derived()
     """How many actions are valued: None for state values."""
@@ -211,12 +213,12 @@ class ValueAgent(Agent):
             )
         if self.features is not None:
             raise ConfigError("features, network: give one of the two")
-        if np.ndim(as_array(self.initial_weights)):
-            raise ConfigError("agent.initial_weights: for a network, must be one number for all")
         outputs = (self.actions or 1) + getattr(self, "dueling", False)
         network = self.network.bind(task.space, outputs, self.network_defaults)
         return self.replace(
-            network=network, step_size=first_given(self.step_size, NETWORK_STEP_SIZE)
+            network=network,
+            step_size=first_given(self.step_size, NETWORK_STEP_SIZE),
+            initial_weights=network.checked_parameters(self.initial_weights),
         )
 
 
@@ -231,6 +233,8 @@ def _check_weights(shape: tuple[int, ...], initial: Any) -> None:
             f"features: would need about 10^{math.log10(count):.0f} weights, and the limit is "
             f"{MAX_WEIGHTS:,}; use fewer, or tile_coding, which hashes"
         )
+    if isinstance(initial, Mapping):
+        raise ConfigError("agent.initial_weights: for features, must be a number or an array")
     given = np.shape(initial)
     if given not in ((), shape[-1:], shape):
         raise ConfigError(

@@ -134,6 +134,10 @@ class Agent(struct.PyTreeNode):
         """The learned parameters."""
         return state.weights
 
+    def plain(self, state: Any) -> Any:
+        """The state as a user's code may see it, with no work put off."""
+        return state
+
     def watched(self, state: Any) -> PyTree:
         """Arrays that are cheap to look at, and all finite unless the run has diverged."""
         return self.weights(state)

@@ -10,8 +10,10 @@ from vfa_jax.agents.protocol import TaskSpec, Tick
 from vfa_jax.agents.traced import Step, Traced, TraceMethod
 from vfa_jax.errors import ConfigError
 from vfa_jax.fields import static
+from vfa_jax.identity import is_own
 from vfa_jax.policies import epsilon_greedy_probabilities, is_greedy
 from vfa_jax.updates.traces import TRACES
+from vfa_jax.vectors import Sparse, Support
 
 
 class BackwardView(TraceMethod):
@@ -21,6 +23,15 @@ class BackwardView(TraceMethod):
 
     def traced_step(self, learned: Traced, step: Step) -> Traced:
         return self.td_step(learned, step, update_trace=TRACES[self.trace])
+
+    def one_step(self, learned: Traced, step: Step) -> Traced:
+        choice = step.transition.choice
+        if self.trace == "replacing" and is_own(self.features) and isinstance(choice.x, Sparse):
+            # The trace would be 1 at indices that collide, where x is more.
+            error = choice.ratio * (step.target - self.v.value(learned.weights, choice.x))
+            weights = self.v.step(learned.weights, step.alpha, (error, Support(choice.x)))
+            return learned._replace(weights=weights)
+        return super().one_step(learned, step)
 
     def bind(self, task: TaskSpec) -> Self:
         bound = super().bind(task)

@@ -10,11 +10,15 @@ import numpy as np
 from vfa_jax import deferred
 from vfa_jax.agents.base import AgentState, Choice, Transition, ValueAgent
 from vfa_jax.agents.protocol import Outcome, TaskSpec, Tick
-from vfa_jax.deferred import DeferredTrace, DeferredWeights
+from vfa_jax.deferred import DeferredSecondary, DeferredTrace, DeferredWeights
 from vfa_jax.fields import Fraction, Number, PyTree, is_concrete, is_known_zero
+from vfa_jax.identity import own_methods
 from vfa_jax.updates.semi_gradient import semi_gradient_step, td_lambda_step
 from vfa_jax.updates.targets import one_step_target
 from vfa_jax.vectors import Sparse
+
+_BLIND_TO_WEIGHTS = {"alpha", "bind", "bootstrap", "exploration", "gamma", "keeps_trace", "ratio"}
+"""A subclass with any other method may look at its weights, and so gets them as an array."""
 
 
 class Traced(NamedTuple):
@@ -114,6 +118,14 @@ class TraceMethod(ValueAgent):
         is_deferred = isinstance(state.weights, DeferredWeights)
         return state.weights.dense() if is_deferred else super().weights(state)
 
+    def plain(self, state: AgentState) -> AgentState:
+        if not isinstance(store := state.weights, DeferredWeights):
+            return state
+        trace, (_, extra) = DeferredTrace(store).read(lambda whole: whole), state.memory
+        if store.secondary:
+            extra = DeferredSecondary(store).read(lambda whole: whole)
+        return AgentState(store.dense(), (trace, extra), state.choice)
+
     def watched(self, state: AgentState) -> PyTree:
         store = state.weights
         is_deferred = isinstance(store, DeferredWeights)
@@ -127,5 +139,5 @@ class TraceMethod(ValueAgent):
 
     def _should_defer(self, choice: Choice) -> bool:
         plain = isinstance(choice.x, Sparse) and self.v.features.step_scale is None
-        plain = plain and self.optimizer.is_sgd
+        plain = plain and self.optimizer.is_sgd and own_methods(type(self)) <= _BLIND_TO_WEIGHTS
         return plain and math.prod(self.v.shape) >= self.defers_from

@@ -15,6 +15,7 @@ from vfa_jax.envs.task import Task
 from vfa_jax.errors import ConfigError
 from vfa_jax.features import Features
 from vfa_jax.fields import MAX_COUNT
+from vfa_jax.identity import afresh, holds_own
 from vfa_jax.vectors import Sparse
 
 MAX_ENTRIES = 2**25
@@ -73,13 +74,15 @@ class Problem:
     def matrix(self) -> scipy.sparse.csr_array:
         """X, with a row for each state."""
         shape = len(self.model.start), self.features.size
-        x = jax.eval_shape(self.features, self.model.observations[0])
-        if not isinstance(x, Sparse):
-            self._check_size(shape[1])
-        with jax.enable_x64():
+        is_own = holds_own(self.features)
+        # Under x64, a user's function may draw other random numbers than it does in a run.
+        with afresh(is_own), jax.enable_x64(jax.enable_x64.value or not is_own):
+            x = jax.eval_shape(_each_state, self.features, self.model.observations)
+            if not isinstance(x, Sparse):
+                self._check_size(shape[1])
             x = jax.device_get(_each_state(self.features, self.model.observations))
         if not isinstance(x, Sparse):
-            return scipy.sparse.csr_array(x.values)
+            return scipy.sparse.csr_array(x.values.astype(float))
         rows = np.repeat(np.arange(shape[0]), x.indices.shape[1])
         return scipy.sparse.csr_array((np.ones(rows.size), (rows, x.indices.ravel())), shape)
 

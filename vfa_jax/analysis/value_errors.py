@@ -12,6 +12,7 @@ from flax import struct
 from vfa_jax.agents.prediction import Prediction
 from vfa_jax.analysis.problem import Problem, TooLarge
 from vfa_jax.envs.task import Task
+from vfa_jax.fields import is_concrete
 from vfa_jax.native import is_kernel, is_native, once
 from vfa_jax.rows import read_row
 from vfa_jax.sums import sum_in_order
@@ -58,6 +59,8 @@ class ValueErrors(struct.PyTreeNode):
     true_values: np.ndarray
     distribution: np.ndarray
     projected: Residuals | None
+    conditions: Any = None
+    """What these errors hold for."""
 
     @classmethod
     def of(cls, agent: Prediction, task: Task) -> "ValueErrors":
@@ -69,7 +72,7 @@ class ValueErrors(struct.PyTreeNode):
                 q = problem.projection
                 projected = Residuals.of(q @ problem.target.rewards, q @ problem.differences)
         observations, values, shares = (x[problem.counted] for x in by_state)
-        return cls(observations, values, shares, projected)
+        return cls(observations, values, shares, projected, conditions(agent.bind(task.spec), task))
 
     def __call__(self, agent: Prediction, state: Any) -> dict[str, jax.Array]:
         v, weights = agent.value_function, once(lambda: agent.weights(state))
@@ -88,6 +91,25 @@ class ValueErrors(struct.PyTreeNode):
         } | ({"rmspbe": root_sum_of_squares(self.projected(weights))} if self.projected else {})
 
 
+def conditions(agent: Any, task: Task) -> dict[str, Any]:
+    """All that exact errors depend on, by name. None is for what cannot be told while tracing."""
+    model = task.model() if task.has_model and is_concrete(task) else None
+    return {
+        "discount": agent.discount,
+        "behavior_policy": getattr(agent, "behavior_policy", None),
+        "target_policy": getattr(agent, "target_policy", None),
+        "set of features": agent.features,
+        "time limit": task.spec.time_limit,
+        "task": model and (model.rewards, model.start, [p @ _probe(p) for p in model.transitions]),
+        "task's parameters": jax.tree.leaves(task.params),
+    }
+
+
+def _probe(matrix: Any) -> np.ndarray:
+    """A vector whose product tells matrices apart."""
+    return np.random.RandomState(0).uniform(size=matrix.shape[1])
+
+
 def root_sum_of_squares(x: jax.Array) -> jax.Array:
     """The norm along the first axis, finite for as long as `x` is."""
 
@@ -97,7 +119,8 @@ def root_sum_of_squares(x: jax.Array) -> jax.Array:
         return (x**2).sum(0)
 
     scale = once(lambda: jnp.where(jnp.isinf(squares(jax.lax.stop_gradient(x))), 2.0**-80, 1))
-    return jnp.sqrt(squares(x * scale[None])) / scale
+    norm = jnp.sqrt(squares(x * scale[None])) / scale
+    return jnp.where(jnp.isnan(norm), jnp.inf, norm)  # finite weights can give ∞ − ∞
 
 
 def _beside(per_state: Any, like: jax.Array) -> jax.Array:

@@ -1,15 +1,20 @@
 """What all networks share: a Flax module for one observation, checked against the task."""
 
+import functools
+from collections.abc import Mapping
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from flax import struct
+from flax.traverse_util import flatten_dict, unflatten_dict
 
-from vfa_jax.errors import ConfigError
+from vfa_jax.errors import ConfigError, own_spelling
 from vfa_jax.features import Space
-from vfa_jax.fields import PyTree, derived
+from vfa_jax.fields import PyTree, as_array, derived
+from vfa_jax.identity import holds_own
 from vfa_jax.validation import describe
 
 
@@ -56,8 +61,27 @@ class Network(struct.PyTreeNode):
     @property
     def width(self) -> int:
         """The longest side of any of its parameters."""
-        self.check()
-        return _widths[self]
+        return max((n for x in jax.tree.leaves(self._shapes()) for n in x.shape), default=0)
+
+    def checked_parameters(self, given: Any) -> Any:
+        """First weights as `Neural.init` takes them: none, one number, or all the parameters."""
+        if not isinstance(given, Mapping):
+            if np.ndim(as_array(given)):
+                raise ConfigError(
+                    "agent.initial_weights: for a network, must be its parameters, or one number"
+                )
+            return given
+        wanted = flatten_dict(self._shapes(), sep=".")
+        found = flatten_dict(dict(given.get("params", given)), sep=".")
+        # A config's keys are in lower case.
+        found = {own_spelling(name, wanted): as_array(x) for name, x in found.items()}
+        for name in wanted | found:
+            shapes = [np.shape(x[name]) if name in x else "absent" for x in (found, wanted)]
+            if shapes[0] != shapes[1]:
+                raise ConfigError(
+                    f"agent.initial_weights.{name}: is {shapes[0]}, but in the network {shapes[1]}"
+                )
+        return unflatten_dict(found, sep=".")
 
     def bind(self, space: Space, outputs: int, defaults: dict[str, Any] | None = None) -> Self:
         """The network for a task. `defaults` are an agent's, for keys that were left out."""
@@ -68,11 +92,21 @@ class Network(struct.PyTreeNode):
 
     def check(self) -> None:
         """Raises ConfigError unless the module fits the task."""
-        if self in _widths:
-            return
+        self._shapes()
+
+    def _shapes(self) -> PyTree:
+        """Of the parameters. A user's module may have been edited, so it is looked at anew."""
+        if not holds_own(self):
+            return _remembered_shapes(self, jax.enable_x64.value)
+        return self._checked_shapes()
+
+    def _checked_shapes(self) -> PyTree:
+        def first(key: jax.Array, observation: PyTree) -> tuple[PyTree, jax.Array]:
+            parameters = self._variables(key).get("params", {})
+            return parameters, self(parameters, observation)
+
         try:
-            variables = jax.eval_shape(self._variables, jax.random.key(0))
-            found = jax.eval_shape(self, variables.get("params", {}), self.space.example)
+            parameters, found = jax.eval_shape(first, jax.random.key(0), self.space.example)
         except Exception as error:
             shapes = " and ".join(str(leaf.shape) for leaf in self.space.shapes)
             raise ConfigError(
@@ -84,7 +118,7 @@ class Network(struct.PyTreeNode):
                 f"network.name: the module gives {found.size} outputs, but {self.outputs} are "
                 "needed: one for each action (and one more if dueling), or one for prediction"
             )
-        _widths[self] = max((n for x in jax.tree.leaves(variables) for n in x.shape), default=0)
+        return parameters
 
     def _variables(self, key: jax.Array) -> Any:
         return self.module().init(
@@ -95,5 +129,6 @@ class Network(struct.PyTreeNode):
         return jax.tree.map(lambda x: jnp.asarray(x)[None], self.prepare(observation))
 
 
-_widths: dict[Network, int] = {}
-"""Of the networks that have been checked."""
+@functools.lru_cache(maxsize=256)
+def _remembered_shapes(network: Network, x64: bool) -> PyTree:
+    return network._checked_shapes()

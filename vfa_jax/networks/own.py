@@ -27,9 +27,13 @@ class FlaxModule(Network):
     def section(self) -> dict[str, Any]:
         """The config section that would build this again."""
         module, keys = self.module(), module_keys(type(self.module()))
-        plain = {key: getattr(module, key) for key in keys}
-        plain = {k: v for k, v in plain.items() if isinstance(v, bool | int | float | str | tuple)}
-        return {"name": name_of(self.source), **plain}
+        values = {key: getattr(module, key) for key in keys}
+        # Functions and the like are recorded by name, and only where they are not the class's own.
+        return {"name": name_of(self.source)} | {
+            key: value
+            for key, value in values.items()
+            if isinstance(value, bool | int | float | str | tuple) or value is not keys[key].default
+        }
 
 
 def from_module(module: Any, **arguments: Any) -> FlaxModule:

@@ -4,20 +4,27 @@ import functools
 from typing import Annotated, Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 from annotated_types import Ge, Le
 
 from vfa_jax import loops
 from vfa_jax.agents.base import ValueAgent
 from vfa_jax.agents.protocol import Agent, ParallelAgent
+from vfa_jax.analysis.value_errors import ValueErrors
 from vfa_jax.envs.task import Task
 from vfa_jax.errors import ConfigError
 from vfa_jax.fields import Count, is_concrete
+from vfa_jax.identity import afresh, holds_own
 from vfa_jax.in_turn import Most, in_turn
 from vfa_jax.native_products import NARROW, ONE_TILE
 from vfa_jax.networks.built_in import is_image
+from vfa_jax.precision import recast, widened
 from vfa_jax.training.evaluation import Evaluation
 from vfa_jax.training.loop import GREEDY_METRICS, Loop
+from vfa_jax.training.rounding import Precision, can_widen, needs_float64
 from vfa_jax.training.run import STALL_AFTER, Budget, Result
+from vfa_jax.training.soundness import corrects_for_policy, measures_this_run
 from vfa_jax.validation import checked
 
 _ROOM_WITHOUT_A_LIMIT = 2**16
@@ -37,6 +44,7 @@ def train(
     record: tuple[str, ...] = (),
     evaluation: Evaluation | None = None,
     room: int | None = None,
+    precision: Precision = "auto",
 ) -> Result:
     """One run, for exactly `steps` steps or `episodes` episodes.
 
@@ -51,6 +59,8 @@ def train(
         evaluation: how the greedy policy is tried out, where it is.
         room: the steps that an agent can store. By default it always suffices, except under an
             episode budget without a short time limit, where it is 65,536.
+        precision: of learning, unless JAX's x64 is on. By default it is float64 only where float32
+            would lose small steps. Results, and derivatives, have JAX's default type.
     """
     budget = make_budget(steps, episodes, points, stall_after)
     check_budget(budget, task)
@@ -64,17 +74,59 @@ def train(
         Loop(agent.bind(task.spec), task, budget, measure, None, ()), record, evaluation
     )
 
-    leaves, structure = jax.tree.flatten(loop)
+    sound = corrects_for_policy(loop) & measures_this_run(loop)
+    loop = loop.replace(measure=_as_measure(measure))
+    leaves, structure = jax.tree.flatten((loop, _is_wide(loop, precision)))
     known = [x if is_concrete(x) else None for x in leaves]  # so that shortcuts can see them
 
     def run(key: jax.Array, *traced: jax.Array) -> Result:
         given = iter(traced)
-        loop = jax.tree.unflatten(structure, [next(given) if x is None else x for x in known])
-        advance = functools.partial(loop.advance, total=total)
-        return loop.result(loop.as_routine(advance, loop.start(key)))
+        loop, wide = structure.unflatten([next(given) if x is None else x for x in known])
+        with afresh(holds_own(loop)):
+            return _in_precision(loop, key, total, wide)
 
     launched = functools.partial(in_turn, run, most=_most_in_turn(loop.agent, task))
-    return loops.differentiable(launched, run, key, *(x for x in leaves if not is_concrete(x)))
+    result = loops.differentiable(launched, run, key, *(x for x in leaves if not is_concrete(x)))
+    if sound is True:
+        return result
+    metrics, weights = jax.tree.map(lambda x: jnp.where(sound, x, jnp.nan), result[:2])
+    return result._replace(metrics=metrics, weights=weights)
+
+
+def _as_measure(measure: Any) -> Any:
+    if measure is None or isinstance(measure, ValueErrors):
+        return measure and measure.replace(conditions=None)
+    return jax.tree_util.Partial(lambda own, agent, state: own(agent, agent.plain(state)), measure)
+
+
+def _is_wide(loop: Loop, precision: Precision) -> Any:
+    precision = checked(precision, Precision, "precision")
+    if jax.enable_x64.value or precision != "auto":
+        return precision == "float64" and not jax.enable_x64.value
+    wide = needs_float64(loop)
+    wide = bool(np.any(wide)) if is_concrete(wide) else wide.any()
+    return wide if wide is not False and can_widen(loop) else False
+
+
+def _in_precision(loop: Loop, key: jax.Array, total: int, wide: Any) -> Result:
+    def run(is_wide: bool) -> Result:
+        with widened(is_wide):
+            own = recast(loop) if is_wide else loop
+            advance = functools.partial(own.advance, total=total)
+            result = own.result(own.as_routine(advance, own.start(key)))
+        return recast(result) if is_wide else result
+
+    if loops.is_differentiating() or is_concrete(wide):
+        return run(not loops.is_differentiating() and wide)
+
+    def taking(is_wide: bool, so_far: Result) -> Result:
+        def taken() -> Result:
+            return jax.tree.map(functools.partial(jnp.where, wide == is_wide), run(is_wide), so_far)
+
+        return jax.lax.cond(loops.batch_max(wide == is_wide), taken, lambda: so_far)
+
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(lambda: loop.result(loop.start(key))))
+    return taking(True, taking(False, blank))
 
 
 def _most_in_turn(agent: Any, task: Task) -> Most:
