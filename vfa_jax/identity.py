@@ -7,7 +7,7 @@ names, comments, files, `jit`, the order of independent lines and unused work ma
 import contextlib
 import hashlib
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -106,8 +106,9 @@ def traced(function: Callable[..., Any], *arguments: Any) -> Traced:
         jaxpr, result = jax.make_jaxpr(lambda *x: function(*x), return_shape=True)(*arguments)
     finally:
         _identifying.reset(token)
+    inputs = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(arguments)]
     calls_python = any(map(_calls_python, equations_in(jaxpr)))
-    return Traced(digest(jaxpr), calls_python, result)
+    return Traced(digest(_meaning(jaxpr, inputs)), calls_python, result)
 
 
 def is_identifying() -> bool:
@@ -122,13 +123,13 @@ def digest(*data: Any) -> str:
 
 def _spelled(x: Any) -> Iterator[bytes]:
     if isinstance(x, Jaxpr):
-        inputs = [digest(i, v.aval.str_short()) for i, v in enumerate(x.invars)]
-        effects: list[str] = []
-        yield from _spelled((_outputs(x, inputs, effects), effects))
+        yield from _spelled(_meaning(x, range(len(x.invars))))
     elif isinstance(x, tuple | list):
         yield b"(%d" % len(x)
         for part in x:
             yield from _spelled(part)
+    elif isinstance(x, bytes):
+        yield x
     elif isinstance(x, Mapping):
         yield from _spelled(sorted(x.items(), key=lambda item: str(item[0])))
     elif isinstance(x, jax.Array) and jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key):
@@ -138,6 +139,12 @@ def _spelled(x: Any) -> Iterator[bytes]:
         yield from (f"{array.dtype}{array.shape}".encode(), array.tobytes())
     elif not (callable(x) or isinstance(x, jax.tree_util.PyTreeDef)):  # these only give names
         yield re.sub(r" at 0x\w+", "", repr(x)).encode()
+
+
+def _meaning(jaxpr: Jaxpr, labels: Iterable[Any]) -> tuple[list[str], list[str]]:
+    avals = (x.aval.str_short() for x in jaxpr.invars)
+    effects: list[str] = []
+    return _outputs(jaxpr, list(map(digest, labels, avals)), effects), effects
 
 
 def _outputs(jaxpr: Jaxpr, inputs: list[str], effects: list[str]) -> list[str]:

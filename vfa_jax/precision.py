@@ -7,6 +7,7 @@ only while that is lowered. A TPU has no float64, so there the function runs in 
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
+from vfa_jax.fields import is_concrete
 from vfa_jax.native import setting
 
 _widened = ContextVar("widened", default=False)
@@ -71,6 +73,27 @@ def widened(wanted: bool = True) -> Iterator[None]:
     """What is traced in here learns in float64. What goes through `as_bound` stays float32."""
     with jax.enable_x64(wanted or jax.enable_x64.value), setting(_widened, wanted):
         yield
+
+
+def lowered_with_x64[T](compute: Callable[[], T]) -> T:
+    """`compute()`, which switches x64 on and gives 32-bit results. It has no derivative.
+
+    Some of JAX's operations are only spelled out when the caller's program is lowered.
+    """
+    jaxpr, shapes = jax.make_jaxpr(lambda: compute(), return_shape=True)()
+    is_input = [not is_concrete(x) for x in jaxpr.consts]
+    known = [None if traced else x for x, traced in zip(jaxpr.consts, is_input, strict=True)]
+    inputs = list(itertools.compress(jaxpr.consts, is_input))
+    dtypes = [x.dtype for x in inputs]
+
+    def flat(*inputs: jax.Array) -> list[jax.Array]:
+        with jax.enable_x64():
+            given = (
+                x if x.dtype == t else x.astype(t) for x, t in zip(inputs, dtypes, strict=True)
+            )
+            return jax.core.eval_jaxpr(jaxpr, [next(given) if x is None else x for x in known])
+
+    return jax.tree.unflatten(jax.tree.structure(shapes), _primitive.bind(*inputs, flat=flat))
 
 
 def as_bound[T](function: Callable[..., T], *arguments: Any) -> T:

@@ -201,7 +201,7 @@ class Full(NamedTuple):
 
 
 type FeatureVector = Sparse | Dense
-type Vector = Sparse | Support | Dense | Full
+type Vector = Sparse | Dense | Full
 
 
 def unless_zero(scale: Number, x: Vector) -> Vector:

@@ -17,7 +17,7 @@ from vfa_jax.errors import ConfigError
 from vfa_jax.sweeps import provenance
 from vfa_jax.sweeps.cases import Case
 from vfa_jax.sweeps.config import parse_config
-from vfa_jax.sweeps.plan import make_plan
+from vfa_jax.sweeps.plan import Plan, make_plan
 from vfa_jax.sweeps.reading import Source, read_config
 from vfa_jax.training.run import Budget
 
@@ -35,7 +35,12 @@ def analyze(config: Source, *, overrides: Sequence[str] = ()) -> xr.Dataset:
     given = read_config(config)
     if not {"steps", "episodes"} & {str(key).lower() for key in given}:
         given["steps"] = 1000
-    plan = make_plan(parse_config(given, overrides))
+    parsed = parse_config(given, overrides)
+    with parsed.in_its_precision():
+        return _analyzed(make_plan(parsed))
+
+
+def _analyzed(plan: Plan) -> xr.Dataset:
     if (settings := sum(case.size for case in plan.cases)) > MAX_SETTINGS:
         raise ConfigError(
             f"sweep: has {settings:,} settings; at most {MAX_SETTINGS:,} are analyzed"

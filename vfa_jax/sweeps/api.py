@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from vfa_jax.sweeps import journal
+from vfa_jax.sweeps import code_records, journal, records
 from vfa_jax.sweeps.batches import Batch, make_batches
 from vfa_jax.sweeps.collector import Collector
 from vfa_jax.sweeps.config import parse_config
+from vfa_jax.sweeps.edits import with_stored_settings
 from vfa_jax.sweeps.execution import Local
 from vfa_jax.sweeps.jobs import make_jobs, repeats
 from vfa_jax.sweeps.layout import Layout
 from vfa_jax.sweeps.outline import make_layout
 from vfa_jax.sweeps.plan import make_plan
+from vfa_jax.sweeps.program_cache import forget_old_code
 from vfa_jax.sweeps.progress import Progress
 from vfa_jax.sweeps.reading import Source, read_config
 from vfa_jax.sweeps.results import Results, check_fits, count_missing, run_bytes
@@ -110,12 +113,15 @@ def prepared(
     """A sweep that is ready to run. Nothing has been compiled or written."""
     share = Shard.parse(shard)
     given = read_config(config)
-    plan = make_plan(parse_config(given, overrides, may_sample=True))
-    if runs := plan.config.stands_for:
-        check_fits(make_layout(plan, make_batches(plan), {}), runs)
-        plan = make_plan(parse_config(given, overrides))
-    batches = make_batches(plan)
+    sample = parse_config(given, overrides, may_sample=True)
     with contextlib.ExitStack() as stack:
+        stack.enter_context(sample.in_its_precision())
+        plan = make_plan(sample)
+        if runs := sample.stands_for:
+            check_fits(make_layout(plan, make_batches(plan), {}), runs)
+            plan = make_plan(parse_config(given, overrides))
+        batches = make_batches(plan)
+        forget_old_code({batch.code for batch in batches})
         executor: Any = Local()
         if scheduler is not None:
             from vfa_jax.sweeps.cluster import connected  # Dask is an extra
@@ -125,6 +131,17 @@ def prepared(
         results = Results(make_layout(plan, batches, executor.origin()))
         store = None if out is None else stack.enter_context(Store(Path(out).expanduser()))
         if store:
-            store.check_may_hold(results.layout)
+            store.check_may_hold(with_stored_settings(results.layout, plan, store.layouts))
+            _note_versions(store, results.layout)
             store.gather(results)
         yield Sweep(batches, results, share.runs(plan) & ~results.ran, store, executor)
+
+
+def _note_versions(store: Store, layout: Layout) -> None:
+    stored = [each.attributes for each in store.layouts]
+    if changes := records.changed_versions(stored, layout.attributes):
+        has_code = code_records.entries(layout.attributes)
+        unchecked = ", without checking your own code for edits" if has_code else ""
+        warnings.warn(
+            f"{store.folder}: the versions differ ({changes}); carrying on{unchecked}", stacklevel=2
+        )

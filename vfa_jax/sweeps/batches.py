@@ -7,10 +7,12 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.dtypes import canonicalize_dtype
 
 from vfa_jax.sweeps import machine
 from vfa_jax.sweeps.cases import Case, names_in
-from vfa_jax.sweeps.plan import Plan, as_input
+from vfa_jax.sweeps.code import Code
+from vfa_jax.sweeps.plan import Plan
 from vfa_jax.sweeps.work import Work
 from vfa_jax.training.loop import Loop
 
@@ -20,9 +22,25 @@ LANES = 128, 64, 8  # LLVM vectorizes the widths in between badly
 _LANE_WEIGHTS = 2**18  # of all lanes together, so that they stay in a core's cache
 
 
-def assemble(structure: Any, shared: list[Any], row: list[Any]) -> Loop:
+@dataclasses.dataclass(frozen=True)
+class Structure:
+    """A loop without its numbers. A user's environment is left for its `Code` to tell apart."""
+
+    whole: Any = dataclasses.field(compare=False)
+    compared: Any
+
+    @classmethod
+    def of(cls, loop: Loop) -> "Structure":
+        whole, stepper = jax.tree.structure(loop), loop.task.stepper
+        if not stepper.is_own:
+            return cls(whole, whole)
+        task = loop.task.replace(stepper=dataclasses.replace(stepper, env=None))
+        return cls(whole, jax.tree.structure(loop.replace(task=task)))
+
+
+def assemble(structure: Structure, shared: list[Any], row: list[Any]) -> Loop:
     """One row's loop. Each leaf is in one of the two lists, and is None in the other."""
-    return structure.unflatten(
+    return structure.whole.unflatten(
         [own if x is None else x for x, own in zip(shared, row, strict=True)]
     )
 
@@ -31,7 +49,8 @@ def assemble(structure: Any, shared: list[Any], row: list[Any]) -> Loop:
 class Batch:
     """Settings that one program runs, `lanes` of them side by side on one trajectory."""
 
-    structure: Any
+    structure: Structure
+    code: Code
     shared: list[np.ndarray | None]
     """For each leaf of the loop that is an array: its value, the same in all settings."""
     columns: list[np.ndarray | None]
@@ -46,6 +65,8 @@ class Batch:
     seeds: np.ndarray
     keeps_weights: bool
     x64: bool
+    widened: bool
+    """Whether it learns in float64 without x64."""
 
     @functools.cached_property
     def example_row(self) -> list[Any]:
@@ -56,6 +77,17 @@ class Batch:
     def example(self) -> Loop:
         """The loop of that unit."""
         return assemble(self.structure, self.shared, self.example_row)
+
+    def first_setting(self) -> Loop:
+        """The loop of the first setting alone."""
+        return assemble(self.structure, self.shared, jax.tree.map(lambda x: x[0], self.columns))
+
+    def part(self, own: np.ndarray) -> "Batch":
+        """The batch of the settings for which `own` is true."""
+        columns = jax.tree.map(lambda x: x[own] if len(x) > 1 else x, self.columns)
+        return dataclasses.replace(
+            self, columns=columns, cells=self.cells[own], cases=self.cases[own]
+        )
 
     def units(self, wanted: np.ndarray) -> Work:
         """Those of its runs that are wanted, of (cells, seeds), as few units. Seeds go in order."""
@@ -87,7 +119,7 @@ class Batch:
 
     def with_room(self, steps: int) -> "Batch":
         """This batch with room to store this many steps."""
-        structure = jax.tree.structure(_with_room(self.example(), room_for(steps)))
+        structure = Structure.of(_with_room(self.example(), room_for(steps)))
         return dataclasses.replace(self, structure=structure)
 
 
@@ -97,10 +129,11 @@ def make_batches(plan: Plan) -> list[Batch]:
     groups: dict[Any, list[Batch]] = {}
     for case, loop in zip(plan.cases, plan.loops, strict=True):
         roomy = _with_room(loop, _first_room(loop, limit))
-        for kind, batch in _by_shortcut(_batch(plan, case, roomy), roomy):
+        precise = _by_precision(_batch(plan, case, roomy), plan.widened(case, loop))
+        for kind, batch in (x for each in precise for x in _by_shortcut(each, roomy)):
             arrays = [x if x is None else (x.shape, x.dtype, x.tobytes()) for x in batch.shared]
             dtypes = [x if x is None else x.dtype for x in batch.columns]
-            key = batch.structure, batch.lanes, kind, *arrays, *dtypes
+            key = batch.structure, batch.code, batch.widened, batch.lanes, kind, *arrays, *dtypes
             groups.setdefault(key, []).append(batch)
     return [_merged(group) for group in groups.values()]
 
@@ -129,14 +162,15 @@ def _with_room(loop: Loop, room: int) -> Loop:
 
 def _batch(plan: Plan, case: Case, loop: Loop) -> Batch:
     lanes, swept = _count_lanes(case), case.columns()
-    leaves, structure = jax.tree.flatten(loop)
+    leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(loop)]
     paths = _leaf_paths(loop)
     assert swept.keys() <= set(paths), f"no leaf for some of {list(swept)}"
     return Batch(
-        structure,
+        Structure.of(loop),
+        plan.identifier.code(loop),
         [leaf if leaf.ndim else None for leaf in leaves],
         [
-            None if leaf.ndim else as_input(swept.get(path, leaf[None]))
+            None if leaf.ndim else swept.get(path, leaf[None])
             for path, leaf in zip(paths, leaves, strict=True)
         ],
         [
@@ -149,7 +183,21 @@ def _batch(plan: Plan, case: Case, loop: Loop) -> Batch:
         plan.config.seeds,
         "weights" in plan.config.record,
         jax.enable_x64.value,
+        widened=False,
     )
+
+
+def _by_precision(batch: Batch, widened: np.ndarray) -> Iterator[Batch]:
+    """Its settings that need float64 and the others, each with numbers in its own types."""
+    for kind in np.unique(widened).tolist():
+
+        def as_input(x: np.ndarray, kind: bool = kind) -> np.ndarray:
+            is_wide = kind and x.dtype in (np.float32, np.float64)
+            return x.astype(float if is_wide else canonicalize_dtype(x.dtype), copy=False)
+
+        own = batch.part(widened == kind)
+        shared, columns = jax.tree.map(as_input, (own.shared, own.columns))
+        yield dataclasses.replace(own, shared=shared, columns=columns, widened=kind)
 
 
 def _by_shortcut(batch: Batch, loop: Loop) -> Iterator[tuple[bool, Batch]]:
@@ -163,14 +211,7 @@ def _by_shortcut(batch: Batch, loop: Loop) -> Iterator[tuple[bool, Batch]]:
         return
     is_zero = np.broadcast_to(batch.columns[paths.index(key)] == 0, batch.cells.shape)
     for kind in np.unique(is_zero).tolist():
-        own = is_zero == kind
-        columns = jax.tree.map(lambda x, own=own: x[own] if len(x) > 1 else x, batch.columns)
-        yield (
-            kind,
-            dataclasses.replace(
-                batch, columns=columns, cells=batch.cells[own], cases=batch.cases[own]
-            ),
-        )
+        yield kind, batch.part(is_zero == kind)
 
 
 def _count_lanes(case: Case) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from vfa_jax.agents.protocol import Agent
 from vfa_jax.envs.catalog import NamedTask, build_task
 from vfa_jax.envs.task import Task
+from vfa_jax.identity import afresh, holds_own, is_own
 from vfa_jax.sweeps import components, paths
 from vfa_jax.sweeps.config import Arm
 from vfa_jax.validation import keys_of, with_known_keys
@@ -44,10 +45,11 @@ class Case:
         """Every setting."""
         columns = self.columns()
         for i in range(self.size):
-            own = {path: values[i] for path, values in columns.items()}
-            yield jax.tree.map_with_path(
-                lambda path, leaf, own=own: own.get(("agent", *names_in(path)), leaf), self.agent
-            )
+            yield self.with_numbers({path: values[i] for path, values in columns.items()})
+
+    def with_numbers(self, numbers: dict[paths.Path, Any]) -> Agent:
+        """The agent with other values for these keys."""
+        return _with_numbers(self.agent, numbers)
 
     @property
     def size(self) -> int:
@@ -70,10 +72,12 @@ def expand(arm: Arm) -> Iterator[Case]:
         for sections in variants:
             with_known_keys(_entries(sections, title), known, _prefix(title))
 
-    tasks: dict[str, NamedTask] = {}
+    tasks: dict[Any, NamedTask] = {}
     for names, sections, keys in zip(named, variants, own_keys, strict=True):
         used = [path for path in first_values if _has_key(keys, path)]
         numeric = [path for path in used if _is_plain_number(arm, sections, path)]
+        first = _only_own_keys(sections, keys)
+        numeric = _unread_by_bind(first, numeric, tasks)
         if any(path in arm.searched and path not in numeric for path in used):
             # Searched keys go together, so each trial is then a case.
             numeric = [path for path in numeric if path not in arm.searched]
@@ -158,6 +162,39 @@ def _is_plain_number(arm: Arm, sections: dict[str, Any], path: paths.Path) -> bo
     )
 
 
+def _unread_by_bind(
+    sections: dict[str, Any], keys: list[paths.Path], tasks: dict[Any, NamedTask]
+) -> list[paths.Path]:
+    """Those of the agent's keys that binding only passes on. Built-in agents declare the others."""
+    if not keys or not is_own(components.agent_class(sections["agent"])):
+        return keys
+    agent, spec = components.build_agent(sections), _task(sections["env"], tasks).task.spec
+    bound: Any = jax.tree.flatten_with_path(agent.bind(spec))
+
+    def passes_on(key: paths.Path) -> bool:
+        same = []
+
+        def bind(number: jax.Array) -> None:
+            leaves = bound[1].flatten_up_to(_with_numbers(agent, {key: number}).bind(spec))
+            for (path, known), leaf in zip(bound[0], leaves, strict=True):
+                is_key = ("agent", *names_in(path)) == key
+                same.append(leaf is number if is_key else np.array_equal(np.asarray(leaf), known))
+
+        try:
+            jax.eval_shape(bind, 0.0)
+        except Exception:  # it needed the number's value, or made something of it
+            return False
+        return all(same)
+
+    return list(filter(passes_on, keys))
+
+
+def _with_numbers(agent: Agent, numbers: dict[paths.Path, Any]) -> Agent:
+    return jax.tree.map_with_path(
+        lambda path, leaf: numbers.get(("agent", *names_in(path)), leaf), agent
+    )
+
+
 def _numbers(arm: Arm, sections: dict[str, Any], path: paths.Path) -> np.ndarray:
     _, key, *inner = path
     kind = keys_of(components.agent_class(sections["agent"]))[key].kind
@@ -176,17 +213,24 @@ def _numbers(arm: Arm, sections: dict[str, Any], path: paths.Path) -> np.ndarray
 
 
 def _build(
-    sections: dict[str, Any], tasks: dict[str, NamedTask]
+    sections: dict[str, Any], tasks: dict[Any, NamedTask]
 ) -> tuple[Agent, Task, dict[str, Any]]:
-    env = sections["env"]
-    if repr(env) not in tasks:
-        tasks[repr(env)] = build_task(env["name"], env["params"])
-    task, name, params = tasks[repr(env)]
-    agent = components.build_agent(sections).bind(task.spec)
+    task, name, params = _task(sections["env"], tasks)
+    agent = components.build_agent(sections)
+    with afresh(holds_own(agent) or holds_own(task)):
+        agent = agent.bind(task.spec)
     used = components.values_used(agent)
     own = {title: x for title in components.APPROXIMATORS if (x := used.pop(title, None))}
     values = {"env": {"name": name, "params": params}, **own, "agent": used}
     return agent, task, values
+
+
+def _task(env: dict[str, Any], tasks: dict[Any, NamedTask]) -> NamedTask:
+    """The arm keeps its values alive, so each has its own `id`. Two may have one `repr`."""
+    key = id(env["name"]), *((name, id(value)) for name, value in paths.leaves(env["params"]))
+    if key not in tasks:
+        tasks[key] = build_task(env["name"], env["params"])
+    return tasks[key]
 
 
 def names_in(path: tuple[Any, ...]) -> tuple[str, ...]:

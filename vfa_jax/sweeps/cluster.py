@@ -19,7 +19,9 @@ from vfa_jax.errors import ConfigError
 from vfa_jax.sweeps import machine, provenance
 from vfa_jax.sweeps.allowance import Allowance
 from vfa_jax.sweeps.batches import Batch
+from vfa_jax.sweeps.code import Identifier
 from vfa_jax.sweeps.jobs import Job
+from vfa_jax.sweeps.program_cache import forget_old_code
 from vfa_jax.sweeps.programs import check_state_fits
 from vfa_jax.sweeps.results import Piece
 from vfa_jax.sweeps.work import Pace, Queue, Work
@@ -213,6 +215,13 @@ def _batch(pickled: bytes) -> Batch:
             f"scheduler: a worker cannot load the sweep: {describe(error)}; your own code must be "
             "a module that workers can import"
         ) from error
+    with jax.enable_x64(batch.x64):
+        if Identifier().code(batch.first_setting()).digests != batch.code.digests:
+            raise ConfigError(
+                "scheduler: on a worker, your own code computes something else; after an edit, or "
+                "if their libraries' versions differ, update and restart the workers"
+            )
+    forget_old_code({batch.code})
     check_state_fits(batch)
     return batch
 

@@ -12,10 +12,12 @@ from vfa_jax.envs.catalog import task_keys
 from vfa_jax.errors import ConfigError
 from vfa_jax.features import FEATURES, Features, from_function
 from vfa_jax.features.direct import StateFunction
+from vfa_jax.fields import Parameters
 from vfa_jax.networks import NETWORKS, Network, from_module
 from vfa_jax.networks.own import FlaxModule, module_keys
 from vfa_jax.optimizers import Optimizer, optimizer
 from vfa_jax.schedules import SCHEDULES, Schedule
+from vfa_jax.sweeps.code_records import is_code_name
 from vfa_jax.validation import (
     REQUIRED,
     Key,
@@ -109,10 +111,18 @@ def _checked_keys(section: Mapping[str, Any], keys: dict[str, Key], title: str) 
         if about.default is REQUIRED and key not in given:
             raise ConfigError(f"{title}.{key}: is missing, and has no default")
     return {
-        key: checked_value(value, keys[key].kind, f"{title}.{key}")
+        key: resolve(value, {}, f"{title}.{key}", "name")[1]
+        if names_code(value, keys[key])
+        else checked_value(value, keys[key].kind, f"{title}.{key}")
         for key, value in given.items()
         if key != "name" and not (keys[key].same_as and value == keys[key].same_as)
     }
+
+
+def names_code(value: Any, about: Key) -> bool:
+    """Whether a key that does not take text has a value such as `package.module:function`."""
+    takes_text = str in alternatives(about.kind) or isinstance(about.default, str)
+    return is_code_name(value) and not takes_text and about.kind is not Optimizer
 
 
 def checked_value(value: Any, kind: Any, key: str) -> Any:
@@ -120,6 +130,8 @@ def checked_value(value: Any, kind: Any, key: str) -> Any:
     if kind is Optimizer and not isinstance(value, Optimizer):
         options = dict(value) if isinstance(value, Mapping) else {"name": value}
         return optimizer(options.pop("name", None) or "sgd", **options)
+    if isinstance(value, Mapping) and Parameters in alternatives(kind):
+        return value
     if not (isinstance(value, Mapping) and Schedule in alternatives(kind)):
         return checked(value, kind, key)
     _, cls = resolve(value.get("name", "linear"), SCHEDULES, f"{key}.name", "schedule")

@@ -1,10 +1,12 @@
 """A config's outline: its agents, axes, seeds and budget, each in one spelling."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
+import jax
 import numpy as np
 from annotated_types import Ge, Le
 
@@ -16,6 +18,7 @@ from vfa_jax.sweeps.layout import SEARCH
 from vfa_jax.sweeps.ranges import Range, quasi_random
 from vfa_jax.sweeps.reading import parse_yaml
 from vfa_jax.training.evaluation import Evaluation
+from vfa_jax.training.rounding import Precision
 from vfa_jax.training.run import STALL_AFTER, Budget
 from vfa_jax.training.train import make_budget
 from vfa_jax.validation import checked, keys_of, with_known_keys
@@ -27,7 +30,7 @@ TRIALS: paths.Path = (SEARCH,)
 _KEYS = (
     *paths.SECTIONS,
     *("agents", "steps", "episodes", "seeds", "trials", "points", "record", "evaluation"),
-    *("stall_after", "sweep"),
+    *("stall_after", "precision", "sweep"),
 )
 _Trials = Annotated[int, Ge(1), Le(MAX_RUNS)]
 _Seeds: Any = Annotated[int, Ge(1), Le(MAX_RUNS)] | tuple[Annotated[int, Ge(0), Le(2**32 - 1)], ...]
@@ -69,8 +72,13 @@ class Config:
     seeds: np.ndarray
     record: tuple[str, ...]
     evaluation: Evaluation
+    precision: Precision
     stands_for: int = 0
     """If it is a sample: the runs of the whole."""
+
+    def in_its_precision(self) -> contextlib.AbstractContextManager[Any]:
+        """What is planned and run in here has the config's floats."""
+        return jax.enable_x64(self.precision == "float64")
 
 
 def parse_config(
@@ -106,6 +114,7 @@ def parse_config(
         seeds,
         _record(top.get("record")),
         _evaluation(top.get("evaluation") or {}),
+        _precision(top.get("precision")),
         runs * is_sample,
     )
 
@@ -209,6 +218,11 @@ def _evaluation(given: Any) -> Evaluation:
     keys = keys_of(Evaluation)
     known = with_known_keys(given, keys, "evaluation.")
     return Evaluation(**{k: checked(v, keys[k].kind, f"evaluation.{k}") for k, v in known.items()})
+
+
+def _precision(given: Any) -> Precision:
+    precision = checked("auto" if given is None else given, Precision, "precision")
+    return "float64" if precision == "auto" and jax.enable_x64.value else precision
 
 
 def _record(given: Any) -> tuple[str, ...]:

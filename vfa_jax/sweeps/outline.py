@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from vfa_jax.sweeps import formats, provenance
+from vfa_jax.sweeps.axes import to_json
 from vfa_jax.sweeps.batches import Batch
 from vfa_jax.sweeps.layout import Layout, Shapes, largest
 from vfa_jax.sweeps.plan import Plan
@@ -27,6 +28,7 @@ def make_layout(plan: Plan, batches: list[Batch], origin: dict[str, str]) -> Lay
         cells = grid.cells(case)
         source[cells] = cells[:, :1]
     attributes = {"format_version": formats.FORMAT_VERSION, **provenance.attributes(plan, keys)}
+    attributes["code"] = to_json(provenance.code(plan))
     return Layout(keys, coordinates, variables, source, attributes | origin)
 
 

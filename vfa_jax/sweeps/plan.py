@@ -11,12 +11,18 @@ import numpy as np
 
 from vfa_jax.agents.prediction import Prediction
 from vfa_jax.analysis.value_errors import ValueErrors
+from vfa_jax.envs.task import Task
 from vfa_jax.errors import ConfigError, match_name
+from vfa_jax.identity import afresh, digest, holds_own
+from vfa_jax.sweeps.axes import to_json
 from vfa_jax.sweeps.cases import Case, expand
+from vfa_jax.sweeps.code import Identifier
 from vfa_jax.sweeps.config import Arm, Config
 from vfa_jax.sweeps.grid import Grid
 from vfa_jax.training.loop import GREEDY_METRICS, Loop
 from vfa_jax.training.meter import METRICS
+from vfa_jax.training.rounding import can_widen, first_square, needs_float64
+from vfa_jax.training.soundness import corrects_for_policy
 from vfa_jax.training.train import check_budget, recording
 
 
@@ -27,6 +33,7 @@ class Plan:
     config: Config
     cases: list[Case]
     grid: Grid
+    identifier: Identifier = dataclasses.field(default_factory=Identifier)
 
     @property
     def runs(self) -> int:
@@ -41,20 +48,45 @@ class Plan:
         for case in self.cases:
             agent, task = case.agent, case.task
             with _naming(case.arm):
-                exact = (
-                    ValueErrors.of(agent, task)
-                    if isinstance(agent, Prediction) and task.has_model
-                    else None
-                )
-            loop = Loop(agent, task, self.config.budget, exact, None, ())
-            if (structure := jax.tree.structure((agent, exact))) not in offers:
+                loop = Loop(agent, task, self.config.budget)
+                corrects_for_policy(loop)
+                if isinstance(agent, Prediction) and task.has_model:
+                    exact = ValueErrors.of(agent, task).replace(conditions=None)
+                    loop = loop.replace(measure=exact)
+            if (structure := jax.tree.structure((agent, loop.measure))) not in offers:
                 offers[structure] = _offers(loop) if wanted else ([], [])
             own = tuple(name for name in offers[structure][0] if name.lower() in wanted)
-            loops.append(jax.tree.map(as_input, recording(loop, own, self.config.evaluation)))
+            loops.append(recording(loop, own, self.config.evaluation))
         offered = {name: None for kinds in offers.values() for names in kinds for name in names}
         for name in wanted:
             match_name(name, ["weights", *offered, *METRICS], "record", "name")
         return loops
+
+    def widened(self, case: Case, loop: Loop) -> np.ndarray:
+        """Which of a case's settings learn in float64 although the sweep is float32."""
+
+        def square(agent: Any, task: Task) -> float:
+            about = [case.values.get(title) for title in ("env", "features")]
+            known = self.identifier.record(loop)
+            key = digest(to_json(about), known.get("env"), known.get("features"))
+            return _remembered_square(_Named(key, agent, task))
+
+        wide = False
+        if self.config.precision == "auto":
+            wide = needs_float64(loop.replace(agent=case.with_numbers(case.columns())), square)
+        return np.broadcast_to(wide & (np.any(wide) and can_widen(loop)), case.size)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Named:
+    name: str
+    agent: Any = dataclasses.field(compare=False)
+    task: Task = dataclasses.field(compare=False)
+
+
+@functools.lru_cache(maxsize=16)
+def _remembered_square(setting: _Named) -> float:
+    return first_square(setting.agent, setting.task)
 
 
 def make_plan(config: Config) -> Plan:
@@ -66,12 +98,6 @@ def make_plan(config: Config) -> Plan:
                 check_budget(config.budget, case.task)
                 cases.append(case)
     return Plan(config, cases, Grid.of(cases))
-
-
-def as_input(leaf: Any) -> np.ndarray:
-    """A leaf in the dtype that compiled code takes."""
-    array = np.asarray(leaf)
-    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
 
 
 @contextlib.contextmanager
@@ -93,5 +119,6 @@ def _offers(loop: Loop) -> tuple[list[str], list[str]]:
         measures = loop.measure(agent, state) if loop.measure else {}
         return agent.probes(state), agent.action_values(agent.weights(state), observation), measures
 
-    probes, action_values, measures = jax.eval_shape(shapes, loop.task.spec.space.example)
+    with afresh(holds_own(loop)):
+        probes, action_values, measures = jax.eval_shape(shapes, loop.task.spec.space.example)
     return [*probes, *(() if action_values is None else GREEDY_METRICS)], list(measures)

@@ -4,10 +4,10 @@ On a CPU, runs go one after another through one native routine, so their weights
 On an NVIDIA GPU, each is a thread of one kernel. Failing both, they go all at once through `vmap`.
 """
 
+import contextlib
 import dataclasses
 import functools
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -18,12 +18,19 @@ from jax.flatten_util import ravel_pytree
 from vfa_jax import loops, native
 from vfa_jax.errors import ConfigError
 from vfa_jax.fields import PyTree
+from vfa_jax.identity import tracing_as
+from vfa_jax.precision import recast, widened
 from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.sweeps import machine
-from vfa_jax.sweeps.batches import Batch, assemble
+from vfa_jax.sweeps.batches import Batch, Structure, assemble
+from vfa_jax.sweeps.code import Code
 from vfa_jax.sweeps.compile_cache import keeping_programs
 from vfa_jax.sweeps.memory import in_words
+from vfa_jax.sweeps.program_cache import kept
 from vfa_jax.training.run import Result, Run
+
+WIDENED = "in_float64"
+"""The variable that marks runs which learned in float64, in results that are float32."""
 
 _CPU_CHUNK_BYTES = 2**21
 _MOST_IN_TURN = 1024
@@ -52,11 +59,13 @@ class Report(NamedTuple):
 class Signature(NamedTuple):
     """All that a program's code depends on. Numbers and seeds are not part of it."""
 
-    structure: Any
+    structure: Structure
+    code: Code
     shared: tuple[jax.ShapeDtypeStruct | None, ...]
     row: tuple[jax.ShapeDtypeStruct | None, ...]
     keeps_weights: bool
     x64: bool
+    widened: bool
     device: Any
 
     @classmethod
@@ -64,9 +73,14 @@ class Signature(NamedTuple):
         shared, row = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (batch.shared, batch.example_row)
         )
-        return cls(
-            batch.structure, tuple(shared), tuple(row), batch.keeps_weights, batch.x64, device
-        )
+        options = batch.keeps_weights, batch.x64, batch.widened, device
+        return cls(batch.structure, batch.code, tuple(shared), tuple(row), *options)
+
+    @contextlib.contextmanager
+    def tracing(self) -> Iterator[None]:
+        """In its precision, and reusing no trace of other versions of a user's code."""
+        with jax.enable_x64(self.x64), widened(self.widened), tracing_as(self.code.version):
+            yield
 
     def start(self, shared: list[Any], row: list[Any], seed: jax.Array) -> Run:
         """One unit's run before its first step."""
@@ -92,6 +106,12 @@ class Signature(NamedTuple):
         elif weights is not None:
             weights = {"parameters": ravel_pytree(weights)[0]}
         result = result._replace(weights=weights, agent_state=None)
+        if self.widened:
+            with jax.enable_x64(False):
+                result = recast(result)
+            result = result._replace(
+                metrics=result.metrics | {WIDENED: jnp.ones_like(result.diverged)}
+            )
         return Report(
             loop.is_running(run), meter.step, meter.episode, loop.room_needed(run), result
         )
@@ -122,18 +142,18 @@ def named(result: Result) -> dict[str, Any]:
 
 def unit_shapes(signature: Signature) -> tuple[Run, Report]:
     """The shapes of one unit's state and report, found without compiling."""
-    with jax.enable_x64(signature.x64):
-        return _unit_shapes(signature._replace(device=None))
+    return _unit_shapes(signature._replace(device=None))
 
 
-@functools.lru_cache(maxsize=256)
+@kept
 def _unit_shapes(signature: Signature) -> tuple[Run, Report]:
     def unit(shared: list[Any], row: list[Any], seed: jax.Array) -> tuple[Run, Report]:
         run = signature.start(shared, row, seed)
         return run, signature.report(shared, row, run)
 
     seed = jax.ShapeDtypeStruct((), np.uint32)
-    shapes = jax.eval_shape(unit, list(signature.shared), list(signature.row), seed)
+    with signature.tracing():
+        shapes = jax.eval_shape(unit, list(signature.shared), list(signature.row), seed)
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), shapes)
 
 
@@ -153,17 +173,9 @@ def check_state_fits(batch: Batch) -> None:
         )
 
 
-_locks: dict[Signature, threading.Lock] = {}
-
-
 def program_for(signature: Signature, units: int, memory: int) -> Program:
     """A program for up to this many units at a time, in this many bytes. Each is compiled once."""
-    with (
-        _locks.setdefault(signature, threading.Lock()),
-        jax.enable_x64(signature.x64),
-        jax.default_device(signature.device),
-        keeping_programs(),
-    ):
+    with signature.tracing(), jax.default_device(signature.device), keeping_programs():
         in_turn = _in_turn(signature) if machine.is_cpu() else None
         width = _width_at_once(unit_bytes(signature), units, memory)
         while True:
@@ -174,7 +186,7 @@ def program_for(signature: Signature, units: int, memory: int) -> Program:
             width = _power_of_two_in(min(width - 1, width * memory // program.memory))
 
 
-@functools.lru_cache(maxsize=128)
+@kept
 def _in_turn(signature: Signature) -> Program | None:
     width = max(1, min(_CPU_CHUNK_BYTES // unit_bytes(signature), _MOST_IN_TURN))
     run_shapes, report_shapes = unit_shapes(signature)
@@ -198,7 +210,7 @@ def _in_turn(signature: Signature) -> Program | None:
     return compiled and Program(compiled, _blank(run_shapes, width), width, in_turn=True)
 
 
-@functools.lru_cache(maxsize=128)
+@kept
 def _in_kernel(signature: Signature, width: int) -> Program | None:
     try:
         from vfa_jax.kernel import call  # Pallas is slow to import, and of no use to a CPU
@@ -225,7 +237,7 @@ def _in_kernel(signature: Signature, width: int) -> Program | None:
     return compiled and Program(compiled, blank, width, in_turn=False)
 
 
-@functools.lru_cache(maxsize=128)
+@kept
 def _at_once(signature: Signature, width: int) -> Program:
     def launch(chunk: Chunk, runs: Run, fresh: Any, steps: Any) -> tuple[Run, Report]:
         start = jax.vmap(functools.partial(signature.start, chunk.shared))

@@ -2,13 +2,16 @@
 
 import functools
 import importlib.metadata
+import json
 import platform
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from vfa_jax.errors import own_spelling
-from vfa_jax.sweeps import machine, paths
+from vfa_jax.identity import digest
+from vfa_jax.sweeps import code_records, machine, paths
 from vfa_jax.sweeps.axes import to_json
 from vfa_jax.sweeps.cases import Case
 from vfa_jax.sweeps.config import Arm
@@ -26,6 +29,21 @@ def attributes(plan: Plan, keys: dict[str, str]) -> dict[str, str]:
     return {name: to_json(value) for name, value in record.items()}
 
 
+def code(plan: Plan) -> list[code_records.Entry]:
+    """The digests of users' code, with the settings that each holds for."""
+    groups: dict[str, code_records.Entry] = {}
+    for case, loop in zip(plan.cases, plan.loops, strict=True):
+        if parts := plan.identifier.record(loop):
+            entry = {"traced_with": traced_with(), "parts": parts, "where": []}
+            groups.setdefault(str(parts), entry)["where"].append(place(case))
+    return json.loads(to_json(list(groups.values())))
+
+
+def traced_with() -> dict[str, str | None]:
+    """The versions that this process's digests depend on."""
+    return code_records.tracers(_versions())
+
+
 def origin() -> dict[str, str]:
     """What this process computes with."""
     return {"versions": to_json(_versions()), "hardware": to_json(machine.describe())}
@@ -34,7 +52,10 @@ def origin() -> dict[str, str]:
 @functools.cache
 def _versions() -> dict[str, str]:
     versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-    return {"vfa-jax": __version__} | versions | {"python": platform.python_version()}
+    # An install from git can be anywhere between two version numbers.
+    source = digest([x.read_bytes() for x in sorted(Path(__file__).parents[1].rglob("*.py"))])
+    own = {"vfa-jax": __version__, "vfa-jax source": source}
+    return own | versions | {"python": platform.python_version()}
 
 
 def resolved_config(plan: Plan) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -59,6 +80,7 @@ def resolved_config(plan: Plan) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         "seeds": len(config.seeds) if is_count else config.seeds,
         "points": len(budget.ends),
         "record": config.record,
+        "precision": config.precision,
     }
     if trials := max(arm.trials for arm in config.arms):
         resolved["trials"] = trials
@@ -84,7 +106,7 @@ def _resolved_arm(arm: Arm, cases: list[Case]) -> tuple[dict[str, Any], list[dic
         for key, value in values.items():
             sections = paths.assign(sections, tuple(key.split(".")), value)
     varying = [
-        {"where": _place(case), "values": own}
+        {"where": place(case), "values": own}
         for case, wholes in zip(cases, used, strict=True)
         if (own := {k: v for x in wholes if x in differing for k, v in wholes[x].items()})
     ]
@@ -119,7 +141,8 @@ def _is_param(path: paths.Path) -> bool:
     return path[:2] == ("env", "params") and len(path) > 2
 
 
-def _place(case: Case) -> dict[str, Any]:
+def place(case: Case) -> dict[str, Any]:
+    """A case's label, and its values of the keys that set it apart."""
     arm = case.arm
     return ({} if arm.label is None else {"agents": arm.label}) | dict(
         ("trial", pick) if path in arm.searched else (".".join(path), arm.axes[path][pick])

@@ -4,13 +4,17 @@ A config here is plain data with its defaults filled in. Nothing that it names i
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from vfa_jax.sweeps import paths
+from vfa_jax.sweeps import code_records, paths
+from vfa_jax.sweeps.code_records import comparable as comparable
+from vfa_jax.sweeps.code_records import is_code_name, place_key
 from vfa_jax.sweeps.ranges import Range
 
 NOT_SET = "not set"
+OTHER_CODE, EDITED_CODE = "code that computes something else", "your code as it stands"
+_TIME_LIMIT, _NO_LIMIT, _STEPS_WITHOUT_A_LIMIT = "env.params.max_steps_in_episode", 2**31 - 1, 1000
 
 Attributes = Mapping[str, Any]
 
@@ -23,26 +27,65 @@ class Difference(NamedTuple):
     new: Any
 
 
-def comparable(value: Any) -> float | str:
-    """A swept value, in one form however it was typed or stored."""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    try:
-        return float(text)
-    except ValueError:
-        return text.lower()
-
-
 def differences(stored: Attributes, new: Attributes) -> Iterator[Difference]:
     """All changes but those to the seeds, the trials and the values of keys that both sweep."""
     old_outline, new_outline = _outline(stored), _outline(new)
     for key in new_outline | old_outline:
-        pair = old_outline.get(key, NOT_SET), new_outline.get(key, NOT_SET)
-        if pair[0] != pair[1] and not (key.startswith("evaluation") and NOT_SET in pair):
-            yield Difference(key, *pair)
+        found = Difference(key, old_outline.get(key, NOT_SET), new_outline.get(key, NOT_SET))
+        if found.stored != found.new and not _is_same_anyway(found, stored, new):
+            yield found
     old_arms = _arms(stored)
     for label, arm in _arms(new).items():
         for found in _arm_differences(old_arms[label], arm):
-            yield found if label is None else found._replace(key=f"agents.{label}: {found.key}")
+            if not _is_left_to_digests(found, stored, new):
+                yield found._replace(
+                    key=found.key if label is None else f"agents.{label}: {found.key}"
+                )
+    for part in code_records.edited_parts(*map(code_records.entries, (stored, new))):
+        yield Difference(part, OTHER_CODE, EDITED_CODE)
+
+
+def changed_versions(stored: Sequence[Attributes], new: Attributes) -> str:
+    """How the libraries differ from the last that worked in a folder, unless they have before."""
+    known = [code_records.tracers(json.loads(x["versions"])) for x in (*stored, new)]
+    if (now := known.pop()) in known or not known:
+        return ""
+    changed = [(name, x, now[name]) for name, x in known[-1].items() if x and x != now[name]]
+    return ", ".join(f"{name} {before} then, {after} now" for name, before, after in changed)
+
+
+def _is_same_anyway(found: Difference, stored: Attributes, new: Attributes) -> bool:
+    if found.key == "precision":  # format 1 has only x64, on or off
+        return found.stored == NOT_SET and found.new != "float64"
+    if not found.key.startswith("evaluation."):
+        return False
+    evaluations = [json.loads(x["config"]).get("evaluation") for x in (stored, new)]
+    if None in evaluations:  # none of its agents is evaluated
+        return True
+    return found.key == "evaluation.steps" and all(
+        "steps" not in own or _time_limits(x) == {own["steps"]}
+        for own, x in zip(evaluations, (stored, new), strict=True)
+    )
+
+
+def _time_limits(attributes: Attributes) -> set[int]:
+    """The default `evaluation.steps` of its settings."""
+    limits = set()
+    for arm in _arms(attributes).values():
+        swept = arm.grid(_TIME_LIMIT) if arm.has_grid(_TIME_LIMIT) else []
+        limits |= {*swept, *arm.values().get(_TIME_LIMIT, {}).values()} or {_NO_LIMIT}
+    return {_STEPS_WITHOUT_A_LIMIT if x == _NO_LIMIT else x for x in limits}
+
+
+def _is_left_to_digests(found: Difference, stored: Attributes, new: Attributes) -> bool:
+    """Code may be moved and, where digests can vouch for it, renamed."""
+    if found.stored is None and found.key.startswith("network."):
+        return "code" not in stored  # format 1 has only a module's plain fields
+    if not (is_code_name(found.stored) and is_code_name(found.new)):
+        return False
+    before, now = ([x["traced_with"] for x in code_records.entries(y)] for y in (stored, new))
+    is_moved = found.stored.partition(":")[2] == found.new.partition(":")[2]
+    return is_moved or any(x in before for x in now)
 
 
 def merged(sweeps: list[Attributes]) -> dict[str, Any]:
@@ -61,7 +104,10 @@ def merged(sweeps: list[Attributes]) -> dict[str, Any]:
     config["seeds"] = len(seeds) if seeds[-1] == len(seeds) - 1 else seeds
     if "trials" in config:
         config["trials"] = max(each["trials"] for each in configs)
-    record = {"config": config, "varying_defaults": varying}
+    if any(each.get("evaluation") != config.get("evaluation") for each in configs):
+        evaluations = [each["evaluation"] for each in configs if "evaluation" in each]
+        config["evaluation"] = dict(set.intersection(*(set(x.items()) for x in evaluations)))
+    record = {"config": config, "varying_defaults": varying, "code": code_records.merged(sweeps)}
     return {**sweeps[0], **{key: json.dumps(x, ensure_ascii=False) for key, x in record.items()}}
 
 
@@ -88,7 +134,7 @@ class _Arm(NamedTuple):
         """Each key's value everywhere (None), or at each place where it has its own."""
         values: dict[str, dict[str | None, Any]] = {k: {None: x} for k, x in self.common.items()}
         for entry in self.varying:
-            place = json.dumps({key: comparable(x) for key, x in sorted(entry["where"].items())})
+            place = place_key(entry["where"])
             for key, value in entry["values"].items():
                 values.setdefault(key, {})[place] = value
         return values
@@ -117,7 +163,8 @@ def _outline(attributes: Attributes) -> dict[str, Any]:
     free = (*_ARM_KEYS, "agents", "seeds", "trials")
     outline = dict(paths.leaves({key: x for key, x in config.items() if key not in free}))
     labels = {"agents": list(config["agents"])} if "agents" in config else {}
-    return labels | outline | {"jax_enable_x64": json.loads(attributes["hardware"])["x64"]}
+    x64 = {"precision": "float64"} if json.loads(attributes["hardware"])["x64"] else {}
+    return labels | x64 | outline
 
 
 def _arms(attributes: Attributes) -> dict[str | None, _Arm]:

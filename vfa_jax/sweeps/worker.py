@@ -54,7 +54,7 @@ class Worker:
 
     def drain(self, job: Job, listener: Listener, stopped: Callable[[], bool]) -> None:
         """Runs the job's units until none is left, or puts them back when it is stopped."""
-        with jax.enable_x64(job.batch.x64), jax.default_device(self.device):
+        with jax.enable_x64(job.batch.x64 or job.batch.widened), jax.default_device(self.device):
             while len(job.queue) and not stopped():
                 program = self.program(job)
                 with self.allowance.taking(program.memory):

@@ -64,7 +64,7 @@ def needs_float64(loop: Loop, square: Callable[[Any, Task], Any] = first_square)
         return False
     length, horizon = _episode_length(loop), _horizon(loop)
     if isinstance(agent, Solver):  # only γ is rounded
-        return (horizon > MOST_ROUNDINGS) & (agent.discount < 1)
+        return (horizon > MOST_ROUNDINGS) & (loop.agent.discount < 1)  # type: ignore[attr-defined]
     steps = total if counts_steps else min(total * length, MAX_COUNT)
     if steps <= MOST_ROUNDINGS:
         return False

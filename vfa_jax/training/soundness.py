@@ -64,7 +64,7 @@ def _agree(one: Any, other: Any) -> Any:
     """Whether two pytrees hold the same numbers, to float32's precision."""
     if one is None or other is None:  # unknown
         return True
-    if jax.tree.structure(one) != jax.tree.structure(other):
+    if len({jax.tree.structure(one), jax.tree.structure(other)}) > 1:
         return False
     agree: Any = True
     for a, b in zip(jax.tree.leaves(one), jax.tree.leaves(other), strict=True):

@@ -19,7 +19,7 @@ from vfa_jax.identity import afresh, holds_own
 from vfa_jax.in_turn import Most, in_turn
 from vfa_jax.native_products import NARROW, ONE_TILE
 from vfa_jax.networks.built_in import is_image
-from vfa_jax.precision import recast, widened
+from vfa_jax.precision import lowered_with_x64, recast, widened
 from vfa_jax.training.evaluation import Evaluation
 from vfa_jax.training.loop import GREEDY_METRICS, Loop
 from vfa_jax.training.rounding import Precision, can_widen, needs_float64
@@ -81,7 +81,7 @@ def train(
 
     def run(key: jax.Array, *traced: jax.Array) -> Result:
         given = iter(traced)
-        loop, wide = structure.unflatten([next(given) if x is None else x for x in known])
+        loop, wide = jax.tree.unflatten(structure, [next(given) if x is None else x for x in known])
         with afresh(holds_own(loop)):
             return _in_precision(loop, key, total, wide)
 
@@ -109,12 +109,17 @@ def _is_wide(loop: Loop, precision: Precision) -> Any:
 
 
 def _in_precision(loop: Loop, key: jax.Array, total: int, wide: Any) -> Result:
+    def whole(loop: Loop) -> Result:
+        advance = functools.partial(loop.advance, total=total)
+        return loop.result(loop.as_routine(advance, loop.start(key)))
+
+    def in_float64() -> Result:
+        with widened():
+            result = whole(recast(loop))
+        return recast(result)
+
     def run(is_wide: bool) -> Result:
-        with widened(is_wide):
-            own = recast(loop) if is_wide else loop
-            advance = functools.partial(own.advance, total=total)
-            result = own.result(own.as_routine(advance, own.start(key)))
-        return recast(result) if is_wide else result
+        return lowered_with_x64(in_float64) if is_wide else whole(loop)
 
     if loops.is_differentiating() or is_concrete(wide):
         return run(not loops.is_differentiating() and wide)
