@@ -9,7 +9,7 @@ from jax.lax import stop_gradient
 
 from vfa_jax.fields import Number, PyTree
 from vfa_jax.sums import sum_of_squares
-from vfa_jax.updates.targets import one_step_target
+from vfa_jax.updates.targets import best_value, one_step_target
 
 Q = Callable[[PyTree, PyTree], jax.Array]
 Loss = Literal["huber", "squared"]
@@ -65,7 +65,7 @@ def dqn_targets(
     if double:
         best = _at(values, _each(q, parameters, batch.next_observations).argmax(1))
     else:
-        best = values.max(1)
+        best = best_value(values)
     return one_step_target(batch.rewards, batch.discounts, best)
 
 
@@ -107,7 +107,7 @@ def qrc_loss(
 
     def forward(parameters: PyTree) -> tuple[jax.Array, ...]:
         values, hidden = jax.vmap(q_and_hidden, (None, 0))(parameters, both)
-        return _at(values[:size], batch.actions), values[size:].max(1), hidden[:size]
+        return _at(values[:size], batch.actions), best_value(values[size:]), hidden[:size]
 
     held_parameters, held_heads = held or stop_gradient((parameters, heads))
     held_values, held_best, x = forward(held_parameters)

@@ -22,6 +22,19 @@ def one_step_target(reward: Number, discount: Number, next_value: Number) -> jax
     return reward + discount * jnp.where(ignored, 0, next_value)
 
 
+@jax.custom_jvp
+def best_value(values: jax.Array) -> jax.Array:
+    """max q̂ over the last axis. Use it wherever the maximum may be differentiated."""
+    return values.max(-1)
+
+
+@best_value.defjvp
+def _best_value_jvp(at: tuple[jax.Array], along: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    # JAX divides by the number of values that equal the maximum. XLA may compute them again to
+    # count, with a·b + c rounded once and not twice. Then none equals it, so they are stored first.
+    return jax.jvp(lambda values: values.max(-1), lax.optimization_barrier(at), along)
+
+
 class Stretch(NamedTuple):
     """Consecutive steps as one: their discounted reward, and the discount on what follows."""
 
