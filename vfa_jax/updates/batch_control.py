@@ -6,18 +6,22 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from vfa_jax.approximators import Linear
-from vfa_jax.fields import Number, PyTree
+from vfa_jax.fields import Number, Numbers, PyTree, is_concrete
 from vfa_jax.loops import while_loop
 from vfa_jax.policies import epsilon_greedy_probabilities, is_greedy
 from vfa_jax.precision import Wide
+from vfa_jax.updates.array_checks import check_not_negative, checked_columns, checked_count
 from vfa_jax.updates.batch_prediction import sums_of_fit
 from vfa_jax.updates.blocks import Blocks
-from vfa_jax.updates.experience import Experience, checked_arrays
+from vfa_jax.updates.experience import Columns, Experience
 from vfa_jax.updates.feature_rows import action_rows, action_values, encoded, taken_rows
 from vfa_jax.updates.normal_equations import NormalEquations, add_targets
+from vfa_jax.updates.policy_checks import Policy, check_probabilities, probabilities
 from vfa_jax.updates.targets import one_step_target
+from vfa_jax.updates.value_checks import check_features, require_actions, require_linear
 
 _TOLERANCE = 1e-5  # values that differ by less than this share of their size count as equal
 
@@ -33,8 +37,8 @@ class Iterated(NamedTuple):
 def lstdq(
     q: Linear,
     experience: Experience,
-    policy: Callable[[PyTree], jax.Array],
-    discount: Number,
+    policy: Policy,
+    discount: Numbers,
     *,
     ridge: Number = 0.0,
     count: Any = None,
@@ -42,24 +46,26 @@ def lstdq(
     """q̂ for a policy, from any actions: Σ x(R + γw·x̄′ − w·x) = ridge·w, with x̄′ = Σ π(a)x(S′, a).
 
     `policy(observation)` gives each action's probability. Only the first `count` rows are used.
+    Here and in `lspi` and `fitted_q`, γ is one number, or one for each row's next state.
     """
-    data = _checked(q, experience)
+    data = _checked("lstdq", q, experience, discount, ridge, count)
 
-    def shares(block: Experience, _: Any) -> jax.Array:
-        return jax.vmap(policy, out_axes=1)(block.next_observations)
+    def shares(block: Columns, _: Any) -> jax.Array:
+        return probabilities(policy, block.next_observations, q.actions)
 
-    return _lstdq(q, Blocks.by_part(q, data, count), shares, discount, ridge)
+    weights = _lstdq(q, Blocks.by_part(q, data, count), shares, ridge)
+    if is_concrete(weights) and not np.isfinite(np.asarray(weights)).all():
+        check_probabilities(policy, data, q.actions, count)
+    return weights
 
 
-def _lstdq(
-    q: Linear, blocks: Blocks, shares: Callable[..., jax.Array], discount: Number, ridge: Number
-) -> jax.Array:
+def _lstdq(q: Linear, blocks: Blocks, shares: Callable[..., jax.Array], ridge: Number) -> jax.Array:
     """`shares(block, encoded next states)` is the policy there, as (actions, N)."""
 
-    def add(sums: NormalEquations, block: Experience, valid: jax.Array, part: Any) -> Any:
+    def add(sums: NormalEquations, block: Columns, valid: jax.Array, part: Any) -> Any:
         x = taken_rows(q, encoded(q, block.observations), block.actions, valid)
         following = encoded(q, block.next_observations)
-        discounts = (valid * _discounts(block, discount))[None]
+        discounts = (valid * _discounts(block))[None]
         onward = jnp.where(discounts == 0, 0, discounts * shares(block, following))
         return sums.plus(x, valid * block.rewards, action_rows(q, following, onward), part=part)
 
@@ -70,7 +76,7 @@ def _lstdq(
 def lspi(
     q: Linear,
     experience: Experience,
-    discount: Number,
+    discount: Numbers,
     *,
     iterations: Any = 20,
     ridge: Number = 0.0,
@@ -80,22 +86,22 @@ def lspi(
 
     It is stable once every action that was greedy in a stored next state still is.
     """
-    data = _checked(q, experience)
+    data = _checked("lspi", q, experience, discount, ridge, count)
     by_action, in_order = Blocks.by_part(q, data, count), Blocks(data, count)
 
     def regret(before: jax.Array, now: jax.Array) -> jax.Array:
         return now.max() - jnp.where(is_greedy(before), now, jnp.inf).min()
 
     def improve(old: jax.Array, _: None) -> tuple[jax.Array, jax.Array, None]:
-        def greedy(_: Experience, x: Any) -> jax.Array:
+        def greedy(_: Columns, x: Any) -> jax.Array:
             shares = jax.vmap(epsilon_greedy_probabilities, (1, None), 1)
             return shares(action_values(q, old, x), 0.0)
 
-        def compare(largest: jax.Array, block: Experience, valid: jax.Array, _: Any) -> jax.Array:
+        def compare(largest: jax.Array, block: Columns, valid: jax.Array, _: Any) -> jax.Array:
             before, now = _next_values(q, block, old, new)
             return _widened(largest, jax.vmap(regret, 1)(before, now), now, block, valid)
 
-        new = _lstdq(q, by_action, greedy, discount, ridge)
+        new = _lstdq(q, by_action, greedy, ridge)
         return new, in_order.fold(compare, jnp.zeros(2)), None
 
     return _iterate(improve, q, iterations, None)
@@ -104,7 +110,7 @@ def lspi(
 def fitted_q(
     q: Linear,
     experience: Experience,
-    discount: Number,
+    discount: Numbers,
     *,
     iterations: Any = 500,
     ridge: Number = 0.0,
@@ -114,7 +120,7 @@ def fitted_q(
 
     It is stable once the values of the stored next states no longer change. It can diverge.
     """
-    data = _checked(q, experience)
+    data = _checked("fitted_q", q, experience, discount, ridge, count)
     blocks = Blocks.by_part(q, data, count)
     sums = sums_of_fit(q, blocks)
     factors = jax.vmap(lambda part: part.factors(ridge))(sums)
@@ -122,9 +128,9 @@ def fitted_q(
     def refit(old: jax.Array, right: Wide) -> tuple[jax.Array, jax.Array, Wide]:
         """One pass over the data both judges the new weights and sums the next targets."""
 
-        def add(totals: Any, block: Experience, valid: jax.Array, _: Any) -> Any:
+        def add(totals: Any, block: Columns, valid: jax.Array, _: Any) -> Any:
             (right, largest), (before, now) = totals, _next_values(q, block, old, new)
-            targets = one_step_target(block.rewards, _discounts(block, discount), now.max(0))
+            targets = one_step_target(block.rewards, _discounts(block), now.max(0))
             x = taken_rows(q, encoded(q, block.observations), block.actions, valid)
             right = add_targets(right, x, jnp.where(valid > 0, targets, 0))
             return right, _widened(largest, jnp.abs(before - now).max(0), now, block, valid)
@@ -139,6 +145,7 @@ def fitted_q(
 
 def _iterate(update: Callable[..., Any], q: Linear, most: Any, carried: PyTree) -> Iterated:
     """`update(weights, carried)` gives the next of each, and between them what `_widened` does."""
+    most = checked_count("iterations", most)
 
     def going(state: tuple[Iterated, PyTree]) -> jax.Array:
         weights, stable, iterations = state[0]
@@ -154,7 +161,7 @@ def _iterate(update: Callable[..., Any], q: Linear, most: Any, carried: PyTree) 
 
 
 def _widened(
-    largest: jax.Array, changes: jax.Array, values: jax.Array, block: Experience, valid: jax.Array
+    largest: jax.Array, changes: jax.Array, values: jax.Array, block: Columns, valid: jax.Array
 ) -> jax.Array:
     """The largest change and the largest value in any next state, with one more block."""
     counts = (valid > 0) & ~block.terminated.astype(bool)
@@ -162,14 +169,21 @@ def _widened(
     return jnp.maximum(largest, jnp.stack(both))
 
 
-def _next_values(q: Linear, block: Experience, *weights: jax.Array) -> jax.Array:
+def _next_values(q: Linear, block: Columns, *weights: jax.Array) -> jax.Array:
     x = encoded(q, block.next_observations)
     return jax.vmap(lambda each: action_values(q, each, x))(jnp.stack(weights))
 
 
-def _discounts(block: Experience, discount: Number) -> jax.Array:
-    return jnp.where(block.terminated, 0.0, discount)
+def _discounts(block: Columns) -> jax.Array:
+    return jnp.where(block.terminated, 0.0, block.discount)
 
 
-def _checked(q: Linear, experience: Experience) -> Experience:
-    return Experience(**checked_arrays(experience._asdict(), q.actions))
+def _checked(
+    method: str, q: Linear, experience: Experience, discount: Numbers, ridge: Number, count: Any
+) -> Columns:
+    require_linear(method, q, "dqn_loss with an optimizer, or the agent dqn")
+    require_actions(method, q, True, "learns action values")
+    check_not_negative("ridge", ridge)
+    data = checked_columns(experience, q.actions, count, discount=discount)
+    check_features(q, data, count)
+    return data

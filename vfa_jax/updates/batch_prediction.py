@@ -7,15 +7,32 @@ import jax
 import jax.numpy as jnp
 
 from vfa_jax.approximators import Linear
-from vfa_jax.fields import Number, PyTree
+from vfa_jax.errors import ConfigError
+from vfa_jax.fields import Number, Numbers, PyTree
+from vfa_jax.identity import afresh, holds_own
 from vfa_jax.native import is_native, once, region
 from vfa_jax.rows import read_row, write_row
 from vfa_jax.schedules import Schedule, value_at
+from vfa_jax.updates.array_checks import (
+    as_numbers,
+    check_not_negative,
+    checked_arrays,
+    checked_columns,
+    checked_count,
+    warn_of_jumps,
+)
 from vfa_jax.updates.blocks import Blocks
-from vfa_jax.updates.experience import Experience, checked_arrays
+from vfa_jax.updates.experience import Columns, Experience
 from vfa_jax.updates.feature_rows import DenseRows, encoded, state_rows, taken_rows
 from vfa_jax.updates.normal_equations import NormalEquations
 from vfa_jax.updates.semi_gradient import semi_gradient_step
+from vfa_jax.updates.value_checks import (
+    check_features,
+    feature_count,
+    require_actions,
+    require_linear,
+    without_optimizer,
+)
 
 
 def least_squares(
@@ -27,16 +44,18 @@ def least_squares(
     >>> least_squares(Linear(Table(high=2)), [0, 0, 2], [1.0, 3.0, 5.0]).tolist()
     [2.0, 0.0, 5.0]
     """
-    pairs = _pairs(v, observations, targets, actions)
-    table = Experience(pairs["observations"], pairs["targets"], None, None, None, pairs["actions"])
-    sums = sums_of_fit(v, Blocks.by_part(v, table))
+    require_linear("least_squares", v, "replay_sgd")
+    check_not_negative("ridge", ridge)
+    pairs = _pairs("least_squares", v, observations, targets, actions)
+    check_features(v, pairs)
+    sums = sums_of_fit(v, Blocks.by_part(v, pairs))
     return jax.vmap(lambda part: part.solve(ridge))(sums).reshape(v.shape)
 
 
 def sums_of_fit(v: Linear, blocks: Blocks) -> NormalEquations:
     """The equations that fit the rewards: a system of its own for each part of the weights."""
 
-    def add(sums: NormalEquations, block: Experience, valid: jax.Array, _: Any) -> NormalEquations:
+    def add(sums: NormalEquations, block: Columns, valid: jax.Array, _: Any) -> NormalEquations:
         x = taken_rows(v, encoded(v, block.observations), block.actions, valid)
         return sums.plus(x, block.rewards.astype(float))
 
@@ -44,7 +63,7 @@ def sums_of_fit(v: Linear, blocks: Blocks) -> NormalEquations:
 
 
 def replay_sgd(
-    v: Linear,
+    v: Any,
     key: jax.Array,
     observations: PyTree,
     targets: Any,
@@ -54,18 +73,39 @@ def replay_sgd(
     step_size: Number | Schedule,
     weights: PyTree = None,
 ) -> PyTree:
-    """The weights after `updates` steps, each toward a pair drawn uniformly. They start at 0.
+    """The weights after `updates` steps, each toward a pair drawn uniformly.
 
+    They start at `weights`, which for a `Linear` are 0 by default.
     Under a decaying step size, such as an `InverseSchedule`, they converge to `least_squares`.
     """
-    pairs = _pairs(v, observations, targets, actions)
+    pairs = _pairs("replay_sgd", without_optimizer(v), observations, targets, actions)
+    weights, updates = _first_weights(v, weights, pairs), checked_count("updates", updates)
+    if not isinstance(step_size, Schedule):
+        check_not_negative("step_size", step_size)
+    if isinstance(key, int):
+        raise ConfigError(f"key: must be a JAX key, such as jax.random.key({key})")
 
     def update(i: jax.Array, weights: PyTree) -> PyTree:
-        pair = read_row(pairs, draw_row(key, i, len(pairs["targets"])))
-        x, alpha = v.input(pair["observations"], pair["actions"]), value_at(step_size, i, i)
-        return semi_gradient_step(v, weights, x, pair["targets"], alpha)
+        pair = read_row(pairs, draw_row(key, i, len(pairs.rewards)))
+        x, alpha = v.input(pair.observations, pair.actions), value_at(step_size, i, i)
+        return semi_gradient_step(v, weights, x, pair.rewards, alpha)
 
-    return jax.lax.fori_loop(0, updates, update, jnp.zeros(v.shape) if weights is None else weights)
+    with afresh(holds_own(v)):
+        return jax.lax.fori_loop(0, updates, update, weights)
+
+
+def _first_weights(v: Any, given: PyTree, pairs: Columns) -> PyTree:
+    if not isinstance(v, Linear):
+        if given is None:
+            raise ConfigError(f"weights: give the first ones, from {type(v).__name__}'s `init`")
+        return given
+    if given is None:
+        check_features(v, pairs)
+        return jnp.zeros(v.shape)
+    weights = jnp.asarray(as_numbers("weights", given), float)
+    if weights.shape != (shape := (*v.shape[:-1], feature_count(v, pairs.observations))):
+        raise ConfigError(f"weights: must have shape {shape}, not {weights.shape}")
+    return weights
 
 
 def draw_row(key: jax.Array, i: jax.Array, rows: Any) -> jax.Array:
@@ -73,46 +113,69 @@ def draw_row(key: jax.Array, i: jax.Array, rows: Any) -> jax.Array:
     return jax.random.randint(jax.random.fold_in(key, i), (), 0, rows)
 
 
-def _pairs(v: Linear, observations: PyTree, targets: Any, actions: Any) -> dict[str, PyTree]:
+def _pairs(method: str, v: Any, observations: PyTree, targets: Any, actions: Any) -> Columns:
+    """With the targets as rewards."""
+    if actions is not None:
+        require_actions(method, v, True, "was given actions")
     arrays = {"observations": observations, "targets": targets, "actions": actions}
-    return checked_arrays(arrays, v.actions)
+    observations, targets, actions = checked_arrays(arrays, v.actions).values()
+    return Columns(observations, targets, actions=actions)
 
 
 def lstd(
     v: Linear,
     experience: Experience,
-    discount: Number,
-    trace_decay: Number = 0.0,
+    discount: Numbers,
+    trace_decay: Numbers = 0.0,
     *,
     ridge: Number = 0.0,
 ) -> jax.Array:
-    """LSTD(λ): the w with Σ z(R + γw·x′ − w·x) = ridge·w, where z ← ρ(γλz + x) (Boyan, 2002)."""
-    data = Experience(**checked_arrays(experience._asdict(), v.actions))
+    """LSTD(λ): the w with Σ z(R + γw·x′ − w·x) = ridge·w, where z ← ρ(γλz + x) (Boyan, 2002).
 
-    def add(state: Any, block: Experience, valid: jax.Array, _: Any) -> Any:
+    γ and λ are each one number, or one for each row. A row's are those of its next state, so z
+    decays by those of the row before.
+    """
+    return _lstd(v, _checked("lstd", v, experience, discount, trace_decay), ridge)
+
+
+def _lstd(v: Linear, data: Columns, ridge: Number) -> jax.Array:
+    check_not_negative("ridge", ridge)
+
+    def add(state: Any, block: Columns, valid: jax.Array, _: Any) -> Any:
         block = block._replace(
             observations=encoded(v, block.observations),
             next_observations=encoded(v, block.next_observations),
         )
         sums, carried = state
-        return add_to_lstd(sums, carried, block, valid, discount, trace_decay)
+        return add_to_lstd(sums, carried, block, valid, block.discount, block.trace_decay)
 
     start = NormalEquations.zeros(v.features.size), jnp.zeros(v.features.size)
     return Blocks(data).fold(add, start)[0].solve(ridge)
 
 
-def lsmc(v: Linear, experience: Experience, discount: Number, *, ridge: Number = 0.0) -> jax.Array:
+def lsmc(v: Linear, experience: Experience, discount: Numbers, *, ridge: Number = 0.0) -> jax.Array:
     """The least-squares fit to every visit's return. Its sums are those of LSTD(1).
 
     An episode that is cut or unfinished is completed by the fitted value of its last state.
     """
-    return lstd(v, experience, discount, 1.0, ridge=ridge)
+    return _lstd(v, _checked("lsmc", v, experience, discount, 1.0), ridge)
+
+
+def _checked(
+    method: str, v: Linear, experience: Experience, discount: Numbers, trace_decay: Numbers
+) -> Columns:
+    require_linear(method, v, "td_lambda_step, or replay_sgd on returns")
+    require_actions(method, v, False, "learns state values, as lstdq does action values")
+    data = checked_columns(experience, None, discount=discount, trace_decay=trace_decay)
+    check_features(v, data)
+    warn_of_jumps(data)
+    return data
 
 
 def add_to_lstd(
     sums: NormalEquations,
     carried: jax.Array,
-    block: Experience,
+    block: Experience | Columns,
     valid: jax.Array,
     discount: Number,
     trace_decay: Number,

@@ -13,7 +13,7 @@ from vfa_jax.approximators import Linear
 from vfa_jax.fields import is_concrete
 from vfa_jax.loops import for_loop
 from vfa_jax.rows import blank_rows, read_row, write_row
-from vfa_jax.updates.experience import Experience
+from vfa_jax.updates.experience import Columns
 from vfa_jax.updates.feature_rows import encoded
 from vfa_jax.vectors import Sparse
 
@@ -27,10 +27,11 @@ class Blocks:
     """The first `count` rows, or all, in time order.
 
     With several `parts`, a block holds only the rows of one action, which is called its part.
+    A column that is one number for all rows stays so.
     """
 
     def __init__(
-        self, table: Experience, count: Any = None, parts: int = 1, size: int = BLOCK
+        self, table: Columns, count: Any = None, parts: int = 1, size: int = BLOCK
     ) -> None:
         length = len(table.rewards)
         self._table, self._parts, self._size = table, parts, min(size, length)
@@ -49,7 +50,7 @@ class Blocks:
         self._shifts = self._ends - counts - (self._last_blocks - blocks) * self._size
 
     @classmethod
-    def by_part(cls, v: Linear, table: Experience, count: Any = None) -> "Blocks":
+    def by_part(cls, v: Linear, table: Columns, count: Any = None) -> "Blocks":
         """Where each action has weights of its own, a block's x(s, a) touch only one action's."""
         parts, size = math.prod(v.shape[:-1]), BLOCK
         if isinstance(jax.eval_shape(functools.partial(encoded, v), table.observations), Sparse):
@@ -65,7 +66,7 @@ class Blocks:
             numbers = shift + i * self._size + jnp.arange(self._size)
             rows = jnp.minimum(numbers, end - 1)  # the last is repeated to fill the block
             rows = rows if self._order is None else _take(self._order, rows)
-            block = jax.tree.map(lambda column: _take(column, rows), self._table)
+            block = jax.tree.map(lambda x: _take(x, rows) if np.ndim(x) else x, self._table)
             return add(total, block, (numbers < end).astype(float), part)
 
         if self._is_fixed:

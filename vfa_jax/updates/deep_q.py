@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
+from vfa_jax.errors import match_name
 from vfa_jax.fields import Number, PyTree
 from vfa_jax.sums import sum_of_squares
+from vfa_jax.updates.array_checks import check_actions, check_one_each
 from vfa_jax.updates.targets import best_value, one_step_target
 
 Q = Callable[[PyTree, PyTree], jax.Array]
@@ -49,10 +51,12 @@ def q_loss(
 
     No gradient flows `through_targets` by default. An outer gradient through a whole run needs it.
     """
-    values = _at(_each(q, parameters, observations), actions)
+    each = _each(q, parameters, observations)
+    check_one_each(len(each), actions=actions, targets=targets, weights=weights)
+    values = _at(each, actions)
     errors = (targets if through_targets else stop_gradient(targets)) - values
     losses = errors**2 / 2
-    if loss == "huber":
+    if match_name(loss, ["huber", "squared"], "loss", "loss") == "huber":
         losses = jnp.where(jnp.abs(errors) <= 1, losses, jnp.abs(errors) - 0.5)
     return (weights * losses).mean(), Fit(errors, values)
 
@@ -62,6 +66,7 @@ def dqn_targets(
 ) -> jax.Array:
     """R + γ q̂(S′, A′, w⁻), where A′ is greedy under w⁻ or, if `double`, under w."""
     values = _each(q, target_parameters, batch.next_observations)
+    check_one_each(len(values), rewards=batch.rewards, discounts=batch.discounts)
     if double:
         best = _at(values, _each(q, parameters, batch.next_observations).argmax(1))
     else:
@@ -102,7 +107,15 @@ def qrc_loss(
     x is the last hidden layer and d = h[A]·x. `heads` is h, as (actions, hidden). δ, d and x are
     taken from the `held` parameters and heads: by default the same ones, with no gradient.
     """
-    size, following = len(batch.actions), _next_observations(batch)
+    size = len(batch.actions)
+    check_one_each(
+        size,
+        actions=batch.actions,
+        rewards=batch.rewards,
+        discounts=batch.discounts,
+        weights=weights,
+    )
+    following = _next_observations(batch)
     both = jax.tree.map(lambda *x: jnp.concatenate(x), batch.observations, following)
 
     def forward(parameters: PyTree) -> tuple[jax.Array, ...]:
@@ -143,6 +156,7 @@ def _each(q: Q, parameters: PyTree, observations: PyTree) -> jax.Array:
 
 def _at(values: jax.Array, actions: jax.Array) -> jax.Array:
     """Each row's entry. Unlike indexing, its gradient needs no scatter."""
+    check_actions(actions, values.shape[1])
     return jnp.where(actions[:, None] == jnp.arange(values.shape[1])[None], values, 0).sum(1)
 
 

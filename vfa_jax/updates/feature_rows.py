@@ -15,8 +15,8 @@ import numpy as np
 from jax import lax
 
 from vfa_jax.approximators import Linear
-from vfa_jax.errors import ConfigError
 from vfa_jax.fields import PyTree
+from vfa_jax.identity import afresh, holds_own
 from vfa_jax.matrices import transposed_by
 from vfa_jax.vectors import FeatureVector, Sparse
 
@@ -109,12 +109,8 @@ type Rows = DenseRows | SparseRows
 
 def encoded(v: Linear, observations: PyTree) -> FeatureVector:
     """`v.encode` of each observation in a block."""
-    x = jax.vmap(v.encode)(observations)
-    if not isinstance(x, Sparse) and x.values.shape[-1] != v.features.size:
-        raise ConfigError(
-            f"observations: give {x.values.shape[-1]} features, but the value function has "
-            f"{v.features.size}; for the observations themselves, use Identity(length=...)"
-        )
+    with afresh(holds_own(v)):
+        x = jax.vmap(v.encode)(observations)
     return lax.optimization_barrier(x)  # or each of its uses computes it again
 
 

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from vfa_jax.approximators import Term
+from vfa_jax.errors import match_name
 from vfa_jax.fields import Number, PyTree, is_known_zero
 from vfa_jax.native import after
+from vfa_jax.updates.value_checks import require_linear, without_optimizer
 from vfa_jax.vectors import Full
 
 
@@ -38,11 +40,13 @@ def gradient_td_step(
         eligibility: z, as a (scale, vector) pair: `(1, Full(trace))`, or `(ρ, x)` where λ = 0.
         onward: y = γ(1 − λ)x′, as such pairs to be summed.
     """
+    require_linear("gradient_td_step", without_optimizer(v), "qrc_loss")
+    is_gtd2 = match_name(method, ["tdc", "gtd2"], "method", "method") == "gtd2"
     (scale, z), h = eligibility, v.parameters(secondary)
     error, expected_error = target - v.value(weights, x), x.dot(h)
     overlap = scale * (z.dot(h, len(v.shape)) if isinstance(z, Full) else z.dot(h))
     error, expected_error, overlap = after((), (error, expected_error, overlap))
-    main = (expected_error, x) if method == "gtd2" else (error * scale, z)
+    main = (expected_error, x) if is_gtd2 else (error * scale, z)
     corrections = [(-overlap * weight, following) for weight, following in onward]
     shrinking = [] if is_known_zero(regularization) else [(-after(error, regularization), Full(h))]
     return (

@@ -10,6 +10,7 @@ from vfa_jax.approximators import Approximator, Linear
 from vfa_jax.fields import Number, PyTree
 from vfa_jax.native import after
 from vfa_jax.updates.traces import accumulating_trace, dutch_trace
+from vfa_jax.updates.value_checks import require_linear
 from vfa_jax.vectors import FeatureVector, Full
 
 
@@ -64,6 +65,7 @@ def true_online_step(
     `old_value` is v̂(x) under the weights before the previous update, and anything finite on an
     episode's first step. Van Seijen and Sutton (2014); with ρ, van Hasselt et al. (2014).
     """
+    require_linear("true_online_step", v, "td_lambda_step")
     value, direction = v.value(weights, x), v.scaled(x)
     trace = dutch_trace(trace, after((value, target), decay), x, step_size, ratio, direction)
     weights = Full(trace).add_to(weights, target - old_value)

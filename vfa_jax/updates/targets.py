@@ -3,13 +3,14 @@
 A step's `discount` is γ, or 0 if the step terminated its episode. A time limit is no termination.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from vfa_jax.fields import Number
+from vfa_jax.errors import ConfigError
+from vfa_jax.fields import Number, as_array
 
 
 def one_step_target(reward: Number, discount: Number, next_value: Number) -> jax.Array:
@@ -63,9 +64,17 @@ def lambda_returns(
         mixed = (1 - decay) * next_value + decay * later
         return (target := one_step_target(reward, discount, mixed)), target
 
-    last = jnp.asarray(next_values[-1], float)
-    steps = rewards, discounts, next_values, jnp.broadcast_to(trace_decay, len(rewards))
+    given = {"discounts": discounts, "next_values": next_values, "trace_decay": trace_decay}
+    steps = as_array(rewards), *(_per_step(name, x, len(rewards)) for name, x in given.items())
+    last = jnp.asarray(steps[2][-1], float)
     return lax.scan(earlier, last, steps, reverse=True)[1]
+
+
+def _per_step(name: str, given: Any, steps: int) -> jax.Array:
+    array = jnp.asarray(as_array(given))
+    if array.shape[:1] not in ((), (steps,)):
+        raise ConfigError(f"{name}: has {len(array)} entries, but there are {steps} rewards")
+    return array if array.ndim else jnp.broadcast_to(array, steps)
 
 
 def monte_carlo_returns(

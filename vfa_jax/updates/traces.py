@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 
+from vfa_jax.errors import ConfigError
 from vfa_jax.fields import Number, PyTree
 from vfa_jax.vectors import FeatureVector, Full, Vector
 
@@ -17,6 +18,7 @@ def accumulating_trace(
 
 def replacing_trace(trace: PyTree, decay: Number, gradient: Any, ratio: Number = 1) -> PyTree:
     """z ← ρ at the active binary features, and ργλz at all others."""
+    _require_features("replacing_trace", gradient)
     return gradient.replace_in(Full(trace).times(ratio * decay), ratio)
 
 
@@ -33,9 +35,18 @@ def dutch_trace(
     With α inside the trace, true online learning stays exact when α changes. `direction` is x
     with each feature's own factor on the step size, if they differ.
     """
+    _require_features("dutch_trace", x)
     decayed = Full(trace).times(ratio * decay)
     direction = x if direction is None else direction
     return direction.add_to(decayed, ratio * step_size * (1 - x.dot(decayed)))
+
+
+def _require_features(trace: str, x: Any) -> None:
+    if isinstance(x, Full) or type(x) is tuple:  # a network's gradient, or its input
+        raise ConfigError(
+            f"{trace}: holds only for the features of a vfa.Linear; for a network, use "
+            "accumulating_trace"
+        )
 
 
 TRACES = {"accumulating": accumulating_trace, "replacing": replacing_trace}
