@@ -1,5 +1,6 @@
 """Least squares and replay, on arrays and as agents."""
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -35,6 +36,7 @@ def test_replay_converges_to_the_fit(actions):
     v, pairs = vfa.Linear(IDENTITY, actions), (X[:50], Y[:50], ACTIONS[:50] if actions else None)
     alpha = vfa.InverseSchedule(start=0.05, steps=100)
     replayed = vfa.replay_sgd(v, jax.random.key(0), *pairs, updates=200_000, step_size=alpha)
+    chex.assert_shape(replayed, v.shape)
     # The last α is 2.5e-5, and the noise about √α.
     np.testing.assert_allclose(replayed, vfa.least_squares(v, *pairs), atol=0.02)
 
@@ -59,7 +61,9 @@ def test_lstdq_lspi_and_fitted_q_on_arrays():
     staying = vfa.lstdq(q, data, lambda state: jax.numpy.array([1.0, 0]), 0.5)
     np.testing.assert_allclose(staying, [[0, 2], [1, 0]], atol=1e-6)
     for method in vfa.lspi, vfa.fitted_q:
-        weights, stable, _ = method(q, data, 0.5)
+        weights, stable, iterations = method(q, data, 0.5)
+        chex.assert_shape([weights, stable, iterations], [q.shape, (), ()])
+        chex.assert_type([weights, stable, iterations], [np.float32, np.bool, np.int32])
         np.testing.assert_allclose(weights, best, atol=1e-4)
         assert stable
         assert not method(q, data, 0.5, iterations=1).stable

@@ -1,5 +1,6 @@
 """One update of each deep agent against NumPy, with the gradients written out."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -71,7 +72,9 @@ def after_steps(agent, size=1):
 def digest(agent, state, step):
     """As a sweep on a CPU compiles it."""
     compiled = compile_native(agent.digest, state, tick(step)) or jax.jit(agent.digest)
-    return compiled(state, tick(step))
+    after = compiled(state, tick(step))
+    chex.assert_trees_all_equal_shapes_and_dtypes(after, state)
+    return after
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import re
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -47,6 +48,7 @@ def test_runs_in_turn_equal_runs_at_once(agent, trials):
     with all_at_once():
         expected = weights_of(agent, task)(KEYS)
     assert trials == [True]
+    chex.assert_trees_all_equal_shapes_and_dtypes(found, expected)
     np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
 
 
@@ -95,6 +97,7 @@ def test_maps_nest_over_any_axes(trials):
 
     x, y = RANDOM.normal(size=(2, 3)), RANDOM.normal(size=(4, 2))
     found = mapped(lambda x, y: in_turn(function, x, y))(jnp.asarray(x), jnp.asarray(y))
+    chex.assert_shape(found, (4, 2, 3))
     np.testing.assert_allclose(found, x[None] * y[:, :, None] + 1, atol=1e-6)
     assert trials == [True]
 
@@ -157,7 +160,8 @@ def test_a_respelled_product_keeps_its_dtype(dtype):
     (found,) = jax.extend.core.jaxpr_as_fun(respelled(jax.make_jaxpr(lax.dot)(x, x), in_tiles))(
         x, x
     )
-    assert (found.dtype, found) == (dtype, x @ x)
+    chex.assert_trees_all_equal_shapes_and_dtypes(found, x @ x)
+    assert found == x @ x
 
 
 def test_large_work_is_right_in_either_routine(trials):

@@ -1,5 +1,6 @@
 """The pure updates, as users call them in their own code."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -44,6 +45,13 @@ def test_returns():
     assert vfa.monte_carlo_returns(rewards, discounts, 8.0).tolist() == [4, 6, 8]
     assert vfa.monte_carlo_returns(rewards, discounts.at[2].set(0), jnp.inf).tolist() == [3, 4, 4]
     assert vfa.lambda_returns(rewards, discounts, jnp.full(3, 2.0), 0).tolist() == [2, 3, 5]
+
+
+def test_returns_take_lists_and_one_discount():
+    assert vfa.monte_carlo_returns([1, 2, 4], 0.5, 8).tolist() == [4, 6, 8]
+    assert vfa.lambda_returns([1, 2, 4], [0.5, 0.5, 0], [2, 2, 2], 0).tolist() == [2, 3, 4]
+    with pytest.raises(vfa.ConfigError, match="discounts: has 2 entries, but there are 3"):
+        vfa.monte_carlo_returns([1, 2, 4], [0.5, 0.5])
 
 
 def test_no_gradient_flows_through_the_target_of_the_loss():
@@ -97,6 +105,8 @@ def test_a_flax_network_meets_the_same_rules():
     tree, trace = ({"params": {"kernel": vector[:, None]}} for vector in (w, z))
     neural = vfa.td_lambda_step(Network(), tree, trace, x, 3.0, 0.1, decay=0.5)
     linear = vfa.td_lambda_step(LINEAR, w, z, LINEAR.input(x), 3.0, 0.1, decay=0.5)
+    chex.assert_trees_all_equal_shapes_and_dtypes(neural, (tree, trace))
+    chex.assert_trees_all_equal_shapes_and_dtypes(linear, (w, z))
     np.testing.assert_allclose(np.squeeze(jax.tree.leaves(neural)), linear, rtol=1e-6)
 
 
@@ -127,6 +137,8 @@ def test_actions_are_drawn_with_the_stated_probabilities(q, epsilon):
     q, uniforms = jnp.array(q, float), (jnp.arange(24_000) + 0.5) / 24_000
     actions = jax.vmap(lambda u: vfa.epsilon_greedy(q, epsilon, u))(uniforms)
     probabilities = vfa.epsilon_greedy_probabilities(q, epsilon)
+    chex.assert_type(actions, jnp.int32)
+    chex.assert_equal_shape([probabilities, q])
     np.testing.assert_allclose(
         np.bincount(actions, minlength=len(q)) / 24_000, probabilities, atol=1e-4
     )
