@@ -5,6 +5,8 @@ import json
 import numpy as np
 import xarray as xr
 
+from vfa_jax.failure import worst
+
 HOSTILE = [
     "<script>alert(1)</script><img src=x onerror=alert(1)>",
     r"_$\frac{$ & 5% #1 ~^\ {{7*7}}",
@@ -15,21 +17,22 @@ KEYS = {"agent": "agents", "env": "env.name", "states": "env.params.states", "tr
 
 
 def results(curves, metric="episode_return", diverged=None, **grid):
-    """`curves` is (*grid, seeds, points). A diverged run is NaN from its second point on."""
+    """`curves` is (*grid, seeds, points). A diverged run is infinitely bad from its second point."""
     curves = np.array(curves, np.float32)
     dims, (*_, seeds, points) = [*grid, "seed", "step"], curves.shape
     diverged = np.zeros(curves.shape[:-1], bool) | (False if diverged is None else diverged)
-    curves[diverged, 1:] = np.nan
+    rates = np.zeros_like(curves)
+    rates[diverged, 1:], curves[diverged, 1:] = worst("reward_rate"), worst(metric)
     config = {"env": {"name": "made_up"}, "agent": {"name": "td"}, "steps": 100 * points}
     return xr.Dataset(
         {
-            "reward_rate": (dims, np.zeros_like(curves)),
+            "reward_rate": (dims, rates),
             metric: (dims, curves, {"long_name": metric}),
             "diverged": (dims[:-1], diverged),
         },
         grid | {"seed": range(seeds), "step": 100 * np.arange(1, points + 1)},
         {
-            "format_version": 1,
+            "format_version": 2,
             "config": json.dumps(config),
             "dimensions": json.dumps({dim: KEYS.get(dim, f"agent.{dim}") for dim in grid}),
             "versions": json.dumps({"vfa-jax": "0.1.0"}),

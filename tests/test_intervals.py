@@ -103,8 +103,10 @@ def test_failed_runs_are_not():
     assert vfa.stats.interval(seeds([*range(6), inf, inf]), "iqm").upper == inf
 
 
-def test_a_raw_metric_with_failed_runs_is_refused():
+def test_a_raw_metric_counts_its_failed_runs_and_is_refused_with_gaps():
     results = made_up.results(np.ones((3, 4)), diverged=[True, False, False])
+    assert vfa.stats.interval(results.episode_return).estimate.values.tolist() == [1, *[-inf] * 3]
+    results.episode_return[1, -1] = np.nan
     for values in results.episode_return, results.episode_return.isel(step=-1):
         with pytest.raises(vfa.ConfigError, match=r"vfa\.stats\."):
             vfa.stats.interval(values)

@@ -8,7 +8,17 @@ import xarray as xr
 from interruptions import WALK, contents, counting_steps
 
 import vfa_jax as vfa
-from vfa_jax.sweeps import api, batches, estimate, machine, memory, programs, states, worker
+from vfa_jax.sweeps import (
+    api,
+    batches,
+    cgroups,
+    estimate,
+    machine,
+    memory,
+    programs,
+    states,
+    worker,
+)
 
 DQN = {"name": "dqn", "buffer_size": 200, "learning_starts": 20, "prioritized": True}
 LONG_RUNS = {
@@ -135,8 +145,8 @@ def test_a_containers_limit_counts(line, group, limit, usage, cache, tmp_path, m
     (tmp_path / group).mkdir()
     for name, text in {limit: 9000, usage: 5000, "memory.stat": f"anon 7\n{cache} 1000"}.items():
         (tmp_path / group / name).write_text(f"{text}\n")
-    monkeypatch.setattr(memory, "_OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+    monkeypatch.setattr(cgroups, "_OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(cgroups, "_GROUPS", tmp_path)
     assert memory.free_memory() == 5000
 
 

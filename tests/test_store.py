@@ -187,7 +187,8 @@ def test_opening_a_folder_imports_nothing_that_it_names_nor_jax(tmp_path):
 
 def test_a_finished_folder_in_the_first_format_opens_whole():
     results = vfa.load(STORED / "finished")
-    xr.testing.assert_identical(results, xr.load_dataset(STORED / "finished" / "results.nc"))
+    raw = xr.load_dataset(STORED / "finished" / "results.nc")
+    xr.testing.assert_identical(results, raw.assign_attrs(format_version=2))
     assert dict(results.weights.sizes) == {
         "agent": 2,
         "step_size": 3,

@@ -1,4 +1,4 @@
-"""The one exception that bad input raises."""
+"""The one exception that bad input raises, and the warning about stored files."""
 
 import difflib
 from collections.abc import Collection, Iterable
@@ -6,6 +6,10 @@ from collections.abc import Collection, Iterable
 
 class ConfigError(ValueError):
     """Bad input. The message names the key and the cause."""
+
+
+class StorageWarning(UserWarning):
+    """A stored file is damaged and not used, or has been set aside. The message names it."""
 
 
 def own_spelling(name: str, names: Collection[str]) -> str:
@@ -21,9 +25,9 @@ def match_name(name: object, valid: Iterable[str], key: str, kind: str) -> str:
         return spelled
     if not names:
         raise ConfigError(f"{key}: unknown {kind} {name!r}; none is accepted here")
-    by_lower_case = {entry.lower(): entry for entry in names}
+    by_lower_case = {str(entry).lower(): entry for entry in names}
     (nearest,) = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0)
     raise ConfigError(
         f"{key}: unknown {kind} {name!r}; the nearest is {by_lower_case[nearest]!r} "
-        f"(valid: {', '.join(names)})"
+        f"(valid: {', '.join(map(str, names))})"
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -21,15 +22,30 @@ app = typer.Typer(
 
 @contextlib.contextmanager
 def as_a_command() -> Iterator[None]:
-    """Finds a user's modules in the working folder, and turns faults into one message."""
+    """Finds a user's modules in the working folder, and gives each fault one message."""
     sys.path.append(str(Path.cwd()))
     try:
-        yield
+        with _plain_warnings():
+            yield
     except BrokenPipeError:
         raise
     except (ConfigError, OSError) as error:
         typer.echo(f"error: {error}", err=True)
         raise typer.Exit(2 if isinstance(error, ConfigError) else 1) from None
+
+
+@contextlib.contextmanager
+def _plain_warnings() -> Iterator[None]:
+    shown = set()
+
+    def show_once(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in shown:
+            shown.add(str(message))
+            typer.echo(f"warning: {message}", err=True)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_once  # type: ignore[assignment]
+        yield
 
 
 def show(items: Iterable[Any]) -> None:

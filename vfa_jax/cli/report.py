@@ -1,6 +1,5 @@
 """The command that writes a report."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,10 +36,7 @@ def report(
         from vfa_jax.reporting.report import writing
 
         scoring: dict[str, Any] = {"metric": metric, "last": last, "better": better}
-        with warnings.catch_warnings(record=True) as caught:
-            path = writing.report(folder, out, export=export, format=kind, **scoring)
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
-        typer.echo(f"warning: {message}", err=True)
+        path = writing.report(folder, out, export=export, format=kind, **scoring)
     if export:
         typer.echo(f"Plots and tables: {export}")
     typer.echo(f"Report: {path}")

@@ -25,7 +25,7 @@ def reproduce(
         from vfa_jax.reproductions import gallery
 
         reproductions, outcomes = gallery.chosen(names or ()), []
-        gallery.prepare(out)
+        gallery.prepare(out, reproductions)
         for reproduction in reproductions:
             outcomes.append(gallery.run(reproduction, out))
             show(gallery.for_terminal(outcomes[-1]))

@@ -5,6 +5,7 @@ import datetime
 import math
 import signal
 import time
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from vfa_jax.cli.common import app, as_a_command, show
-from vfa_jax.errors import ConfigError
+from vfa_jax.errors import ConfigError, StorageWarning
 
 ConfigArgument = Annotated[
     str, typer.Argument(metavar="CONFIG", help="A YAML file, or a bundled config such as demo.")
@@ -74,6 +75,7 @@ def status(
     with as_a_command():
         from vfa_jax.sweeps import status
 
+        warnings.simplefilter("ignore", StorageWarning)  # its lines say the same
         typer.echo("\n".join(status.status(folder.expanduser())))
 
 

@@ -26,9 +26,9 @@ _DEFINING: dict[object, tuple[str, ...]] = {
 
 def time_of(data: Data) -> str:
     """`step` or `episode`."""
-    for name in TIME:
-        if name in data.coords or name in data.dims:
-            return name
+    for name in (*data.dims, *data.coords):
+        if name in TIME:
+            return str(name)
     raise ConfigError("these are not curves: they have no `step` or `episode`")
 
 

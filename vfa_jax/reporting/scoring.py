@@ -10,6 +10,7 @@ import xarray as xr
 from vfa_jax.errors import ConfigError, match_name
 from vfa_jax.reporting import layout
 from vfa_jax.reporting.layout import Data
+from vfa_jax.sweeps import migration
 
 Direction = Literal["higher", "lower"]
 
@@ -82,8 +83,8 @@ def as_scores(data: Data, metric: str | None, **scoring: Unpack[Scoring]) -> xr.
         found = with_seeds(checked_values(data)).transpose(..., "seed").astype(float)
         known = data.attrs.get("better") or _DIRECTIONS.get(str(data.name))
         found.attrs = data.attrs | {"better": _checked(scoring.get("better")) or known}
-    _worst(found.name, found.attrs)
-    return found
+    # A failed run's `episode_length` is +∞ even where longer is better.
+    return found.copy(data=np.where(np.isinf(found), _worst(found.name, found.attrs), found))
 
 
 def metric_of(results: xr.Dataset, metric: str | None) -> str:
@@ -93,7 +94,8 @@ def metric_of(results: xr.Dataset, metric: str | None) -> str:
     if metric is None:
         return _default_metric(results)
     dims = {*results.diverged.dims, layout.time_of(results)} & {*results.dims}
-    valid = [str(name) for name, x in results.data_vars.items() if {*x.dims} == dims]
+    numbers = {str(name): x for name, x in results.data_vars.items() if x.dtype.kind in "iuf"}
+    valid = [name for name, x in numbers.items() if {*x.dims} == dims]
     return match_name(metric, valid, "metric", "metric")
 
 
@@ -101,10 +103,11 @@ def _default_metric(results: xr.Dataset) -> str:
     """The value error if every run has one, else the return if any has, else the reward rate."""
     time, exists = layout.time_of(results), layout.ran(results)
     if "rmsve" in results:
-        at_the_end = results.rmsve.isel({time: -1}, missing_dims="ignore")
-        if (at_the_end.notnull() | layout.failed(results) | ~exists).all():
+        own = _in_todays_format(results, "rmsve")
+        at_the_end = own.rmsve.isel({time: -1}, missing_dims="ignore")
+        if (at_the_end.notnull() | _unmarked_failures(own) | ~exists).all():
             return "rmsve"
-    if "episode_return" in results and not np.isnan(results.episode_return.values).all():
+    if "episode_return" in results and np.isfinite(results.episode_return.values).any():
         return "episode_return"
     return "reward_rate"
 
@@ -114,6 +117,8 @@ def direction(results: xr.Dataset, metric: str) -> Direction | None:
     if _RETURN_OF.get(metric) not in results:
         return _DIRECTIONS.get(metric)
     lengths, returns = results[metric].values, results[_RETURN_OF[metric]].values
+    is_known = np.isfinite(lengths) & np.isfinite(returns)
+    lengths, returns = lengths[is_known], returns[is_known]
     gaps: dict[Direction, np.ndarray] = {"lower": returns + lengths, "higher": returns - lengths}
     for way, gap in gaps.items():
         # The last step may pay otherwise.
@@ -131,14 +136,14 @@ def fill_gaps(values: np.ndarray) -> np.ndarray:
 
 
 def checked_values(values: xr.DataArray) -> xr.DataArray:
-    """Refuses a raw metric with NaN: leaving its failed runs out would flatter their settings."""
+    """Refuses a raw metric with NaN: leaving its gaps out would flatter slow learners."""
     if not isinstance(values, xr.DataArray):
         raise ConfigError("values: must be a DataArray, as vfa.stats.scores and curves give")
     time = [dim for dim in layout.TIME if dim in values.dims]
     is_nan = values.isnull()
     if ("long_name" in values.attrs and is_nan.any()) or (is_nan & ~is_nan.all(time)).any():
         raise ConfigError(
-            f"{values.name or 'values'}: has NaN, which may be gaps, failed runs or missing ones; "
+            f"{values.name or 'values'}: has NaN, which may be gaps or missing runs; "
             f"start from vfa.stats.{'curves' if time else 'scores'}, which tells them apart"
         )
     return values
@@ -155,12 +160,16 @@ def _prepare(
     """A metric as (settings..., seed, time), which of its rows failed, and its attributes."""
     metric = metric_of(results, metric)
     time, dims = layout.time_of(results), [*layout.swept(results), "seed"]
-    raw = with_seeds(results[metric])
+    own = _in_todays_format(results, metric)
+    raw = with_seeds(own[metric])
     raw = (raw if time in raw.dims else raw.expand_dims(time)).transpose(*dims, time)
     failed = with_seeds(layout.failed(results)).transpose(*dims).values
     exists = with_seeds(layout.ran(results)).transpose(*dims).values
     if metric in ("episode_return", "episode_length"):
         failed = failed | np.isnan(raw.values).all(-1)
+    elif failed.any():  # a run that does not have the metric has no score, even if it failed
+        unmarked = with_seeds(_unmarked_failures(own)).transpose(*dims).values
+        failed = unmarked | (failed & ~np.isnan(raw.values).all(-1))
     if "setting" in results:
         raw = raw.assign_coords(setting=results.setting.variable)
     about = {
@@ -170,6 +179,23 @@ def _prepare(
     raw.attrs = {}
     way = _checked(better) or direction(results, metric)
     return raw, (failed & exists).ravel(), about | ({"better": way} if way else {})
+
+
+def _in_todays_format(results: xr.Dataset, metric: str) -> xr.Dataset:
+    """xarray opens a file of format 1 as it is. The caller's arrays stay unchanged."""
+    is_whole = "reward_rate" in results and {"config", "dimensions"} <= results.attrs.keys()
+    if not (migration.is_old(results) and is_whole and layout.failed(results).any()):
+        return results
+    names = {metric, "reward_rate", "diverged", "stalled"} & results.data_vars.keys()
+    return migration.upgraded(results[list(names)].compute().copy(deep=True))
+
+
+def _unmarked_failures(results: xr.Dataset) -> xr.DataArray:
+    """Failed runs whose curves do not show it, as in a selection that ends before they fail."""
+    if "reward_rate" not in results:
+        return layout.failed(results)
+    end = results.reward_rate.isel({layout.time_of(results): -1}, drop=True, missing_dims="ignore")
+    return layout.failed(results) & (abs(end) != np.inf)
 
 
 def _checked(better: Direction | None) -> str | None:

@@ -71,12 +71,13 @@ def lower(what: str, scores: xr.DataArray, first: str, second: str) -> Check:
     ours, other = (scores.sel(agent=name).values.astype(float) for name in (first, second))
     with np.errstate(invalid="ignore"):
         gaps = other - ours
+        lead = gaps.mean()
     error = _seed_error(gaps, math.inf)
     return Check(
         f"{what}: {first} against {second}",
         f"{ours.mean():.4g} against {other.mean():.4g}",
         f"lower, by over {error:.2g}",
-        bool(gaps.mean() > error),
+        bool(lead > error),
     )
 
 

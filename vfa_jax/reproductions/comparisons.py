@@ -1,6 +1,7 @@
 """Papers that compare methods: LSTD, gradient-TD, the Fourier basis and DQN's parts."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -79,7 +80,8 @@ def tdrc(lab: Lab) -> Iterator[Check]:
 
 def _area(results: xr.Dataset, first: xr.DataArray) -> xr.DataArray:
     """The mean over all steps, by the trapezoid rule: points are at the ends of intervals."""
-    last = results.rmspbe.isel(step=-1, drop=True).fillna(0)
+    last = results.rmspbe.isel(step=-1, drop=True)
+    last = last.where(last < math.inf, 0)  # so that a failed run's score stays infinite
     return stats.scores(results, "rmspbe") + (first - last) / (2 * results.sizes["step"])
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import io
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -14,7 +15,8 @@ from rich.table import Table
 from rich.text import Text
 
 from vfa_jax.errors import ConfigError, match_name
-from vfa_jax.reporting import plot
+from vfa_jax.reporting import outputs
+from vfa_jax.reporting.plot import style
 from vfa_jax.reproductions import DEFAULT, LONG, REPRODUCTIONS
 from vfa_jax.reproductions.checks import RULE, Check
 from vfa_jax.reproductions.common import Diverged
@@ -69,12 +71,30 @@ def chosen(names: Sequence[str]) -> list[Reproduction]:
     return [REPRODUCTIONS[name] for name in wanted] or list(DEFAULT)
 
 
-def prepare(folder: Path) -> None:
-    """Refuses a folder that cannot be made, before any work is done."""
+def prepare(folder: Path, reproductions: Sequence[Reproduction]) -> None:
+    """Refuses a folder that cannot be made, or has a user's files in the way, before any work."""
     try:
         (folder / FIGURES).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ConfigError(f"--out: cannot write to {folder}: {error.strerror}") from None
+    if not (folder / outputs.LEDGER).exists() and (earlier := _files_without_ledger(folder)):
+        outputs.claim(folder, earlier)
+    names = [name for each in reproductions for name in _figure_files(each.__name__)]
+    outputs.check_files(folder, [PAGE, *names])
+
+
+def _files_without_ledger(folder: Path) -> list[str]:
+    """Version 0.1 kept none, but its page is ours, and names its figures."""
+    page = (folder / PAGE).read_text("utf-8", "replace") if (folder / PAGE).is_file() else ""
+    if not page.startswith(_INTRODUCTION.partition(" runs ")[0]):
+        return []
+    shown = re.findall(rf"\]\({FIGURES}/(\w+)\.png\)", page)
+    names = [name for each in shown if each in REPRODUCTIONS for name in _figure_files(each)]
+    return [PAGE, *(name for name in names if (folder / name).is_file())]
+
+
+def _figure_files(name: str) -> tuple[str, str]:
+    return f"{FIGURES}/{name}.png", f"{FIGURES}/{name}.pdf"
 
 
 def run(reproduction: Reproduction, folder: Path) -> Outcome:
@@ -87,18 +107,17 @@ def run(reproduction: Reproduction, folder: Path) -> Outcome:
         checks.append(Check("diverged runs", str(runs), "none", False))
     if lab.figure is None:
         return Outcome(reproduction, checks, lab.configs, None)
-    figure = f"{FIGURES}/{reproduction.__name__}.png"
-    plot.save(lab.figure, (folder / figure).with_suffix(".pdf"))
-    _save_small(lab.figure, folder / figure)
-    return Outcome(reproduction, checks, lab.configs, figure)
+    png, pdf = _figure_files(reproduction.__name__)
+    outputs.write_files(folder, {pdf: style.rendered(lab.figure, "pdf"), png: _small(lab.figure)})
+    return Outcome(reproduction, checks, lab.configs, png)
 
 
-def _save_small(figure: Figure, path: Path) -> None:
+def _small(figure: Figure) -> bytes:
     """A PNG for the page. With a palette, it is a third of the size."""
     figure.savefig(full := io.BytesIO(), format="png", dpi=_SCREEN_DPI)
-    Image.open(full).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1).save(
-        path, optimize=True
-    )
+    image = Image.open(full).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1)
+    image.save(small := io.BytesIO(), "png", optimize=True)
+    return small.getvalue()
 
 
 def described(reproduction: Reproduction) -> tuple[str, str]:
@@ -129,7 +148,7 @@ def write_page(outcomes: Sequence[Outcome], folder: Path) -> Path:
     """Each figure with its command, numbers and caveats."""
     contents = ", ".join(f"[{each.name}](#{each.name})" for each in outcomes)
     parts = [_INTRODUCTION, f"{conclusion(outcomes)}\n\n{contents}\n", *map(_section, outcomes)]
-    (folder / PAGE).write_text("\n".join(parts), "utf-8")
+    outputs.write_files(folder, {PAGE: "\n".join(parts).encode()})
     return folder / PAGE
 
 

@@ -106,7 +106,7 @@ def convergence(lab: Lab) -> Iterator[Check]:
 
 
 def _outcome(shares: xr.DataArray) -> str:
-    """From each run's final error as a share of its first. NaN is an overflow."""
+    """From each run's final error as a share of its first. An overflow is infinite."""
     if (shares < 0.1).all():
         return _CONVERGES
     return _UNCLEAR if (shares <= 10).any() else _DIVERGES

@@ -12,7 +12,7 @@ import jax
 import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
 
-from vfa_jax.sweeps import machine
+from vfa_jax.sweeps import cache_entries, machine
 
 MOST_KEPT = 2000
 _FOLDER, _SECONDS = "jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs"
@@ -31,11 +31,13 @@ def keeping_programs() -> Iterator[None]:
     with _lock:
         _before.append({name: getattr(jax.config, name) for name in (_FOLDER, _SECONDS)})
         _change({_FOLDER: _before[0][_FOLDER] or _own_folder(), _SECONDS: 0.1})
+        cache_entries.check_entries(True)
     try:
         yield
     finally:
         with _lock:
             _change(_before.pop())
+            cache_entries.check_entries(bool(_before))
 
 
 def _change(settings: dict[str, Any]) -> None:
@@ -53,6 +55,7 @@ def _own_folder() -> str | None:
     folder = platformdirs.user_cache_path("vfa-jax") / kind
     with contextlib.suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for path in sorted(folder.glob("*-cache"), key=os.path.getatime)[:-MOST_KEPT]:
+        entries = [path for path in folder.iterdir() if cache_entries.is_entry(path.name)]
+        for path in sorted(entries, key=os.path.getatime)[:-MOST_KEPT]:
             path.unlink()
     return str(folder) if os.access(folder, os.W_OK) else None

@@ -2,20 +2,23 @@
 
 `results.nc` holds the runs as of the last sweep that finished. `parts/` holds a layout for each
 sweep that was begun (ID.sweep), runs that are not in `results.nc` yet (ID-*.runs), and runs in
-progress (*.state).
+progress (*.state). Any other file there is a user's.
 """
 
 import contextlib
 import dataclasses
+import functools
 import os
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 import xarray as xr
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.sweeps import netcdf, records, sealed
+from vfa_jax.errors import ConfigError, StorageWarning
+from vfa_jax.sweeps import contents, migration, netcdf, ownership, records, resaved, sealed
+from vfa_jax.sweeps.annotations import annotated
 from vfa_jax.sweeps.layout import Layout
 from vfa_jax.sweeps.results import Piece, Results, count_missing
 from vfa_jax.sweeps.union import union
@@ -33,10 +36,12 @@ class Reader:
         self.folder, self.parts, self._results = folder, folder / PARTS, folder / RESULTS
         self.sweeps: dict[str, Layout] = {}
         self.damaged: dict[Path, str] = {}
+        self._reported: set[Path] = set()
         self._merged: dict[Identity, Layout] = {}
         """Of each NetCDF file seen: `results.nc`, or one on its way there or that has made room."""
         self._datasets: dict[Identity, xr.Dataset] = {}
         """Those of them that are open."""
+        self._saved_by_user: set[Identity] = set()
         self._files = contextlib.ExitStack()
         self._published: Identity | None = None
         self._spare: dict[Path, Identity | None] = {}
@@ -45,6 +50,9 @@ class Reader:
 
     def __enter__(self) -> Self:
         self._look()
+        for path in ownership.listed(self.parts, "state"):
+            with contextlib.suppress(FileNotFoundError), self.noting_damage(path):
+                sealed.check(path)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -68,8 +76,11 @@ class Reader:
         while True:
             with contextlib.suppress(FileNotFoundError):  # its writer has put it in a larger one
                 self._gather_listed(results)
-                return results
+                break
             self._look()
+        if results.layout.variables and any(each.stored_format == 1 for each in self.layouts):
+            migration.mark_failures(results.dataset({}, 0))
+        return results
 
     def refresh(self, results: Results) -> None:
         """Adds what others have stored meanwhile."""
@@ -81,9 +92,10 @@ class Reader:
         return self.gather(Results(dataclasses.replace(union(self.layouts), variables={})))
 
     def dataset(self, results: Results) -> xr.Dataset:
-        """All the folder's results, with how many runs are missing."""
+        """All the folder's results, with how many runs are missing and what a user has added."""
         missing = count_missing(results.layout, results.ran, list(self.sweeps.values()))
-        return results.dataset(self.origins(results.layout), missing)
+        dataset = results.dataset(self.origins(results.layout), missing)
+        return functools.reduce(annotated, self._datasets.values(), dataset)
 
     def origins(self, layout: Layout) -> dict[str, str]:
         """The versions and hardware that the folder's runs were computed with."""
@@ -97,8 +109,24 @@ class Reader:
         asked = list(self.sweeps.values())
         if all(map(layout.covers, asked)):
             missing = count_missing(layout, netcdf.runs_in(dataset, layout), asked)
-            return None if missing else dataset.compute()
+            return None if missing else migration.upgraded(dataset.compute())
         return None
+
+    @contextlib.contextmanager
+    def noting_damage(self, path: Path) -> Iterator[None]:
+        """Reports a file that turns out to be damaged, and goes on without it."""
+        self.damaged.pop(path, None)
+        try:
+            yield
+        except sealed.Damaged as error:
+            self._note_damage(path, str(error))
+
+    def _note_damage(self, path: Path, cause: str) -> None:
+        self.damaged[path] = cause
+        if path != self._results and path not in self._reported:  # that one is refused or redone
+            self._reported.add(path)
+            message = f"{path}: is damaged or not ours, and is not used ({cause})"
+            warnings.warn(message, StorageWarning, stacklevel=2)
 
     def _close(self) -> None:
         self._datasets.clear()
@@ -112,27 +140,37 @@ class Reader:
 
     def _look_once(self) -> None:
         # In this order, whatever has left one place is found in the next.
-        self._spare = dict.fromkeys(self._listed("*-*.runs"))
-        self._spare |= {path: self._open(path) for path in self._listed("*.nc")}
+        self._spare = dict.fromkeys(ownership.listed(self.parts, "runs"))
+        self._spare |= {path: self._open(path) for path in ownership.listed(self.parts, "nc")}
         self._published = self._open(self._results) if self._results.exists() else None
-        for path in sorted(self._listed("*.sweep"), key=os.path.getmtime):
+        begun = sorted(ownership.listed(self.parts, "sweep"), key=os.path.getmtime)
+        for path in begun:
             if path.stem not in self.sweeps:
-                with self._noting_damage(path):
-                    self.sweeps[path.stem] = _read_layout(path)
-        self._spare = {p: x for p, x in self._spare.items() if x or _sweep_of(p) in self.sweeps}
-        if self._results in self.damaged and not self._listed("*.sweep"):
-            cause = self.damaged[self._results]
-            raise ConfigError(f"{self._results}: is damaged, or is not a results file: {cause}")
-
-    def _listed(self, pattern: str) -> list[Path]:
-        return [path for path in self.parts.glob(pattern) if path.exists() or not path.is_symlink()]
+                with self.noting_damage(path), _naming(path):
+                    self.sweeps[path.stem] = Layout.from_arrays(sealed.read_arrays(path))
+        for path in [p for p, x in self._spare.items() if not (x or _sweep_of(p) in self.sweeps)]:
+            del self._spare[path]
+            self._note_damage(path, f"it needs {_sweep_of(path)}.sweep")
+        if self._results in self.damaged and not (begun and ownership.is_ours(self._results)):
+            raise ConfigError(
+                f"{self._results}: is damaged, or is not a results file "
+                f"({self.damaged[self._results]}); move it away, or choose another folder"
+            )
 
     def _open(self, path: Path) -> Identity:
+        if path.is_dir():
+            raise ConfigError(f"{path}: is a folder, not a results file")
         with contextlib.ExitStack() as closing:
             file = closing.enter_context(path.open("rb"))
             if (identity := identity_of(os.fstat(file.fileno()))) not in self._datasets:
-                with self._noting_damage(path):
-                    dataset = closing.enter_context(netcdf.open_checked(file))
+                with self.noting_damage(path), _naming(path):
+                    if path != self._results and not sealed.has_mark(file):
+                        raise sealed.Damaged("its end is missing")
+                    dataset, is_sealed = netcdf.open_checked(file)
+                    closing.enter_context(dataset)
+                    if not is_sealed:
+                        resaved.check_is_whole(dataset)
+                        self._saved_by_user.add(identity)
                     self._merged[identity], self._datasets[identity] = Layout.of(dataset), dataset
                     self._files.push(closing.pop_all())
         return identity
@@ -142,6 +180,9 @@ class Reader:
         for identity, dataset in self._datasets.items():
             if identity not in self._gathered:
                 layout = self._merged[identity]
+                if identity in self._saved_by_user and contents.CONTENTS not in dataset.attrs:
+                    with _naming(self._results):
+                        resaved.check_has_variables(layout, results.layout)
                 results.add_from(layout, netcdf.pieces(dataset, layout, names))
                 self._gathered.add(identity)
         for name, layout in self.sweeps.items():
@@ -150,24 +191,17 @@ class Reader:
 
     def _read_pieces(self, paths: list[Path]) -> Iterator[Piece]:
         for path in paths:
-            with self._noting_damage(path):
+            with self.noting_damage(path):
                 arrays = sealed.read_arrays(path)
                 cells, seeds = arrays.pop("cells"), arrays.pop("seeds")
                 yield Piece(cells, seeds, {k.removeprefix("values_"): x for k, x in arrays.items()})
             self._gathered.add(path)
 
-    @contextlib.contextmanager
-    def _noting_damage(self, path: Path) -> Iterator[None]:
-        self.damaged.pop(path, None)
-        try:
-            yield
-        except sealed.Damaged as error:
-            self.damaged[path] = str(error)
 
-
-def _read_layout(path: Path) -> Layout:
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        return Layout.from_arrays(sealed.read_arrays(path))
+        yield
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vfa_jax.sweeps import sealed
+from vfa_jax.sweeps import ownership, sealed
 from vfa_jax.sweeps.results import Piece, Results, run_bytes
 from vfa_jax.sweeps.store import Store
 from vfa_jax.sweeps.work import Work
@@ -105,10 +105,10 @@ def state_name(results: Results) -> str:
 
 
 def stored_states(store: Store, results: Results, wanted: np.ndarray) -> dict[Path, Work]:
-    """The sweep's paused work that has a wanted run. Damaged files are passed over."""
+    """The sweep's paused work that has a wanted run. Damaged files are reported."""
     found = {}
-    for path in store.parts.glob(f"{state_name(results)}-*.state"):
-        with contextlib.suppress(sealed.Damaged, FileNotFoundError):
+    for path in _states_named(store, state_name(results)):
+        with contextlib.suppress(FileNotFoundError), store.noting_damage(path):
             arrays = sealed.read_arrays(path)
             cells, seeds, shares, room = map(arrays.pop, ("cells", "seeds", "shares", "room"))
             if wanted[cells[:, 0], seeds].any():
@@ -118,5 +118,9 @@ def stored_states(store: Store, results: Results, wanted: np.ndarray) -> dict[Pa
 
 def remove_states(store: Store, name: str = "*") -> None:
     """Removes the paused work with this `state_name`, or all."""
-    for path in store.parts.glob(f"{name}-*.state"):
-        path.unlink(missing_ok=True)
+    for path in _states_named(store, name):
+        ownership.remove(path)
+
+
+def _states_named(store: Store, name: str) -> list[Path]:
+    return [path for path in ownership.listed(store.parts, "state") if path.match(f"{name}-*")]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from vfa_jax.sweeps import formats, records
+from vfa_jax.sweeps import contents, formats, records
 
 SEARCH = "search"
 """The key of the dimension along which the trials of a search lie."""
@@ -30,26 +30,39 @@ class Layout:
     source: np.ndarray
     """For each cell, the one that holds its setting's runs; −1 if it has no setting."""
     attributes: dict[str, Any]
+    stored_format: int = formats.FORMAT_VERSION
+    """That of the runs that are stored with it. The attributes are always today's."""
 
     @classmethod
     def of(cls, results: xr.Dataset) -> "Layout":
-        """The layout of a sweep's dataset."""
-        keys = json.loads(results.attrs["dimensions"])
+        """The layout of a sweep's dataset, without a user's annotations."""
+        keys, own = json.loads(results.attrs["dimensions"]), contents.own_names(results)
         cells = math.prod(results.sizes[dim] for dim in keys)
-        source = results.setting.values.ravel() if "setting" in results else np.arange(cells)
-        if "ran" in results:
+        source = np.arange(cells)
+        if "setting" in own:  # in a selection, its numbers are no longer those of cells
+            _, firsts, groups = np.unique(
+                results.setting.values.ravel(), return_index=True, return_inverse=True
+            )
+            source = firsts[groups]
+        if "ran" in own:
             source = np.where(results.ran.values.reshape(cells, -1).any(1), source, -1)
-        return cls(
+        of_the_dataset = "missing_runs", contents.CONTENTS
+        return cls._stored(
             keys,
-            {str(name): x.variable for name, x in results.coords.items()},
+            {str(name): x.variable for name, x in results.coords.items() if name in own},
             {
                 str(name): (x.shape[len(keys) + 1 :], x.dtype)
                 for name, x in results.data_vars.items()
-                if name not in ("ran", "setting")
+                if name in own and name not in ("ran", "setting")
             },
             source,
-            {name: x for name, x in results.attrs.items() if name != "missing_runs"},
+            attributes={k: x for k, x in results.attrs.items() if k not in of_the_dataset},
         )
+
+    @classmethod
+    def _stored(cls, *fields: Any, attributes: dict[str, Any]) -> "Layout":
+        today = attributes | {"format_version": formats.FORMAT_VERSION}
+        return cls(*fields, attributes=today, stored_format=int(attributes["format_version"]))  # type: ignore[misc]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -118,17 +131,18 @@ class Layout:
             for i, (name, (dims, attributes)) in enumerate(about["coordinates"].items())
         }
         variables = {name: (tuple(x), np.dtype(t)) for name, (x, t) in about["variables"].items()}
-        return cls(about["keys"], coordinates, variables, arrays["source"], about["attributes"])
+        fields = about["keys"], coordinates, variables, arrays["source"]
+        return cls._stored(*fields, attributes=about["attributes"])
 
 
 def largest(shapes: list[Shapes]) -> Shapes:
-    """Every variable, in a shape that holds each of its sizes."""
+    """Every variable, in a shape and a dtype that hold each of its versions."""
     variables: Shapes = {}
     for name, (shape, dtype) in (entry for each in shapes for entry in each.items()):
-        known = variables.get(name, ((), None))[0]
+        known, known_dtype = variables.get(name, ((), dtype))
         rank = max(len(shape), len(known))
         padded = [(1,) * (rank - len(each)) + each for each in (shape, known)]
-        variables[name] = tuple(map(max, *padded)), dtype
+        variables[name] = tuple(map(max, *padded)), np.promote_types(dtype, known_dtype)
     return variables
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 
+from vfa_jax.sweeps import cgroups
 from vfa_jax.sweeps.memory import free_memory
 
 COPIES_OF_STATE = 6
@@ -27,7 +28,9 @@ def runs_kernels() -> bool:
 def count_workers() -> int:
     """Threads that launch work: one for each device, and on a CPU for each core that it may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(jax.local_device_count(), (cores or 1) if is_cpu() else 1)
+    return max(
+        jax.local_device_count(), min([cores or 1, *cgroups.cores_allowed()]) if is_cpu() else 1
+    )
 
 
 def device_memory(device: Any) -> int:

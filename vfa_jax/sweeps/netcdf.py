@@ -4,27 +4,37 @@ import contextlib
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from vfa_jax.errors import ConfigError
-from vfa_jax.sweeps import formats, sealed
+from vfa_jax.sweeps import checksums, formats, migration, resaved, sealed
 from vfa_jax.sweeps.layout import Layout
 from vfa_jax.sweeps.results import Piece
 
-_SEALED = "sealed"  # an attribute that tells a file that has lost its checksum from one without
+_CHECKSUMS = "checksums"
+_OF_THE_FILE = (_CHECKSUMS, "sealed")  # attributes that are not the results'; format 1 has the last
 _BLOCK_BYTES = 2**26
+
+
+class Opened(NamedTuple):
+    """A file's dataset, in its own format."""
+
+    dataset: xr.Dataset
+    is_sealed: bool
+    """Whether the file is as we wrote it. Otherwise a user has changed it, or saved it again."""
 
 
 def write(results: xr.Dataset, path: Path) -> None:
     """Stores a dataset."""
+    results = results.assign_attrs({_CHECKSUMS: checksums.checksums(results)})
 
     def fill(draft: Path) -> None:
         with _Forgiving(draft, "w+") as file:
             try:
-                results.assign_attrs({_SEALED: 1}).to_netcdf(file, engine="h5netcdf")
+                results.to_netcdf(file, engine="h5netcdf")
             finally:
                 if file.failure:
                     raise file.failure
@@ -58,26 +68,33 @@ class _Forgiving(io.FileIO):
 
 
 def read(path: Path) -> xr.Dataset:
-    """The whole dataset in one file."""
+    """The whole dataset in one file, in today's format."""
     try:
-        with path.open("rb") as file, open_checked(file) as results:
-            return results.compute()
+        with path.open("rb") as file, open_checked(file).dataset as results:
+            return migration.upgraded(results.compute())
     except sealed.Damaged as error:
         raise ConfigError(f"{path}: is damaged, or is not a results file: {error}") from None
-
-
-def open_checked(file: BinaryIO) -> xr.Dataset:
-    """The dataset, whose variables are read when they are used."""
-    has_seal = sealed.is_sealed(file)
-    with _as_damage():
-        results = xr.open_dataset(file, engine="h5netcdf", cache=False)
-    if results.attrs.pop(_SEALED, False) and not has_seal:
-        raise sealed.Damaged("its end is missing")
-    try:
-        formats.check_format(results.attrs)
     except ConfigError as error:
-        raise ConfigError(f"{file.name}: {error}") from None
-    return results
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def open_checked(file: BinaryIO) -> Opened:
+    """The dataset. If the file is sealed, its variables are only read when they are used."""
+    is_sealed = sealed.is_sealed(file)
+    engine = "scipy" if file.read(3) == b"CDF" else "h5netcdf"  # NetCDF-3 or NetCDF-4
+    file.seek(0)
+    with _as_damage():
+        results = xr.open_dataset(file, engine=engine, cache=False, decode_timedelta=False)
+        sums, *_ = (results.attrs.pop(name, None) for name in _OF_THE_FILE)
+        if is_sealed:
+            formats.check_format(results.attrs)
+            return Opened(results, is_sealed)
+        with results:
+            formats.check_format(results.attrs)
+            loaded = resaved.as_written(results.compute())
+        if sums and not migration.is_old(loaded):
+            checksums.verify(loaded, sums)
+    return Opened(loaded, is_sealed)
 
 
 def runs_in(results: xr.Dataset, layout: Layout) -> np.ndarray:
@@ -106,5 +123,7 @@ def pieces(results: xr.Dataset, layout: Layout, names: list[str]) -> Iterator[Pi
 def _as_damage() -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
-        raise sealed.Damaged(str(error)) from None
+    except (ConfigError, MemoryError):
+        raise
+    except Exception as error:  # the readers raise all kinds
+        raise sealed.Damaged(str(error).partition("\n")[0]) from None

@@ -1,7 +1,8 @@
 """From a file, a bundled name or a mapping to plain data."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,16 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError
 
 from vfa_jax.errors import ConfigError, match_name
+from vfa_jax.sweeps.separators import misread_numbers
+from vfa_jax.validation import UNSET, describe
 
 MAX_BYTES = 2**20
 MAX_VALUES = 2**20
 MAX_DEPTH = 16
+
+_LONGEST_RANGE = 10_000_000
+_BLOCK = 2**14
+_SCALARS = {bool, int, float, str, type(None)}
 
 Source = Mapping[str, Any] | str | os.PathLike[str]
 
@@ -59,7 +66,12 @@ def _find(path: Path) -> Path:
 def parse_yaml(text: bytes | str, where: str) -> Any:
     """YAML 1.2 in safe mode, in which `1e-3` is a number and a repeated key is an error."""
     try:
-        return plain(YAML(typ="safe", pure=True).load(text))
+        yaml = YAML(typ="safe", pure=True)
+        if (root := yaml.compose(text)) is None:
+            return None
+        for number, cause in misread_numbers(root, where):
+            raise ConfigError(f"{where}{f', line {number}' * isinstance(text, bytes)}: {cause}")
+        return plain(yaml.constructor.construct_document(root), MAX_VALUES)
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = str(error.problem)
@@ -79,27 +91,57 @@ def parse_yaml(text: bytes | str, where: str) -> Any:
         raise ConfigError(f"{where}: is not YAML in UTF-8 or UTF-16: {cause}") from None
 
 
-def plain(data: Any) -> Any:
-    """A deep copy. It is refused if its aliases or nesting expand past the limits."""
+def plain(data: Any, most_values: float = math.inf) -> Any:
+    """A deep copy of any mappings, sequences and arrays. A file's aliases could expand forever."""
     count = 0
 
-    def copy(node: Any, depth: int) -> Any:
+    def copy(node: Any, path: tuple[Any, ...]) -> Any:
         nonlocal count
         count += 1
-        if depth > MAX_DEPTH or count > MAX_VALUES:
+        if len(path) > MAX_DEPTH or count > most_values:
             raise ConfigError(
-                f"a config may nest {MAX_DEPTH} deep and hold {MAX_VALUES:,} values, aliases "
-                "expanded, and this one is larger"
+                f"a config may nest {MAX_DEPTH} deep and a file hold {MAX_VALUES:,} values, "
+                "aliases expanded, and this one is larger"
             )
+        if isinstance(node, str | bytes | type):
+            return node
         if isinstance(node, Mapping):
-            return {key: copy(value, depth + 1) for key, value in node.items()}
-        if isinstance(node, list | tuple | range):
-            return [copy(item, depth + 1) for item in node]
-        if hasattr(node, "__array__") and not isinstance(node, type):
+            return {key: copy(x, (*path, key)) for key, x in _entries(node, list(node), path)}
+        if hasattr(node, "__array__"):
             array = np.asarray(node)
-            # By way of text, a float32 0.1 stays the 0.1 that was typed.
-            exact = array.astype(str).astype(float) if array.dtype == np.float32 else array
-            return copy(exact.tolist(), depth)
+            return copy(array.tolist(), path) if array.dtype == object else _as_typed(array)
+        if isinstance(node, range) and node[_LONGEST_RANGE:]:
+            raise ConfigError(f"{_dotted(path)}: {node} is longer than {_LONGEST_RANGE:,}")
+        if isinstance(node, list | tuple | range) and set(map(type, node)) <= _SCALARS:
+            count += len(node)
+            return list(node)
+        if isinstance(node, Sequence):
+            return [copy(x, (*path, i)) for i, x in _entries(node, range(len(node)), path)]
         return node
 
-    return copy(data, 0)
+    return copy(data, ())
+
+
+def _entries(node: Any, keys: Sequence[Any], path: tuple[Any, ...]) -> Iterator[tuple[Any, Any]]:
+    """OmegaConf works a value out when it is asked for, which may fail."""
+    for key in keys:
+        try:
+            value = node[key]
+        except Exception as error:
+            if type(error).__name__ != "MissingMandatoryValue":
+                raise ConfigError(f"{_dotted((*path, key))}: {describe(error)}") from error
+            value = UNSET  # a sweep or an override may yet give it
+        yield key, value
+
+
+def _dotted(path: tuple[Any, ...]) -> str:
+    return ".".join(map(str, path))
+
+
+def _as_typed(array: np.ndarray) -> Any:
+    """By way of text, a float32 0.1 stays the 0.1 that was typed."""
+    if array.dtype != np.float32:
+        return array.tolist()
+    values, places = np.unique(array, return_inverse=True)
+    blocks = np.array_split(values, values.size // _BLOCK + 1)
+    return np.concatenate([x.astype(str).astype(float) for x in blocks])[places].tolist()

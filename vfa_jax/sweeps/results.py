@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from vfa_jax.errors import ConfigError
+from vfa_jax.sweeps import contents
 from vfa_jax.sweeps.layout import Layout
 from vfa_jax.sweeps.memory import free_memory, in_words
 
@@ -19,7 +20,8 @@ _DESCRIPTIONS = {
     "rmse": "root mean squared value error, unweighted",
     "rmspbe": "root mean squared projected Bellman error",
     "stable": "1 if iterating stopped because nothing changed any more",
-    "diverged": "a weight became non-finite",
+    "diverged": "a weight or an observation became non-finite",
+    "in_float64": "the run was computed in float64",
     "stalled": "the run gave up on an episode that did not end",
     "weights": "final weights",
     "parameters": "final parameters, flattened",
@@ -99,7 +101,7 @@ class Results:
             about = {"long_name": _DESCRIPTIONS[name]} if name in _DESCRIPTIONS else {}
             variables[name] = xr.Variable(dims[: shaped.ndim], shaped, about)
         attributes = layout.attributes | origins | ({"missing_runs": missing} if missing else {})
-        return xr.Dataset(variables, layout.coordinates, attributes)
+        return contents.listed(xr.Dataset(variables, layout.coordinates, attributes))
 
     def _completed(self) -> dict[str, np.ndarray]:
         """The arrays, with each setting repeated along the dimensions that it does not have."""

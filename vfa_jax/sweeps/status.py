@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from vfa_jax.sweeps import ownership
 from vfa_jax.sweeps.folder import Reader
 from vfa_jax.sweeps.results import count_missing
 
@@ -20,7 +21,7 @@ def status(folder: Path) -> Iterator[str]:
     yield f"{word}: {done:,} of {total:,} runs are done ({100 * done // max(total, 1)}%)."
     sizes = [f"{size:,} {dim}" for dim, size in zip(layout.keys, layout.shape, strict=True)]
     yield f"Grid: {' × '.join([*sizes, f'{len(layout.seeds):,} seed'])}"
-    if missing and any(store.parts.glob("*.state")):
+    if missing and set(ownership.listed(store.parts, "state")) - store.damaged.keys():
         yield "Some of the missing runs are stored part of the way."
     for path, cause in store.damaged.items():
         yield f"Damaged, and not used: {path} ({cause})"

@@ -2,16 +2,19 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import tempfile
 import uuid
+import warnings
 from pathlib import Path
+from typing import Self
 
 import xarray as xr
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.sweeps import netcdf, records, sealed
+from vfa_jax.errors import ConfigError, StorageWarning
+from vfa_jax.sweeps import netcdf, ownership, records, sealed
 from vfa_jax.sweeps.folder import Reader, identity_of
 from vfa_jax.sweeps.layout import Layout
 from vfa_jax.sweeps.results import Piece, Results, count_missing
@@ -34,6 +37,12 @@ def load(folder: Folder) -> xr.Dataset:
 
 class Store(Reader):
     """A folder that this process adds to."""
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        if cause := self.damaged.get(self._results):
+            self._warn(f"is damaged ({cause}), so this sweep's runs are redone")
+        return self
 
     def check_may_hold(self, layout: Layout) -> None:
         """Refuses a sweep that differs from the folder's by more than seeds and swept values."""
@@ -83,14 +92,14 @@ class Store(Reader):
             if is_idle and not all(map(results.layout.covers, self.layouts)):
                 return False
             results = self._with_all_else(results)
-            is_news = self._is_news(results)
+            merged = self.dataset(results) if self._is_news(results) else None
             self._close()  # Windows neither renames nor removes a file that is open
-            met_another = is_news and self._replace(self.dataset(results))
+            met_another = merged is not None and self._replace(merged)
             for path in self._spare:
-                path.unlink(missing_ok=True)
+                ownership.remove(path)
             if not met_another:
                 break
-        sealed.remove_abandoned_drafts(self.parts)
+        ownership.remove_abandoned_drafts(self.parts)
         return not count_missing(results.layout, results.ran, list(self.sweeps.values()))
 
     def _with_all_else(self, results: Results) -> Results:
@@ -114,19 +123,36 @@ class Store(Reader):
 
     def _replace(self, dataset: xr.Dataset) -> bool:
         """Returns whether another process did the same meanwhile. Then both files are kept."""
-        new, old = (self.parts / f"{uuid.uuid4().hex}.nc" for _ in range(2))
+        new = self.parts / f"{uuid.uuid4().hex}.nc"
         self.parts.mkdir(exist_ok=True)
         netcdf.write(dataset, new)
         met_another = False
         with contextlib.suppress(FileNotFoundError):
-            self._results.rename(old)
-            met_another = identity_of(old.stat()) != self._published
-            if self._results in self.damaged and not met_another:
-                old.rename(old.with_suffix(".damaged"))
-            elif not met_another:
-                self._spare[old] = self._published
+            met_another = self._make_room()
         self.damaged.pop(self._results, None)
         return not _move_unless_taken(new, self._results) or met_another
+
+    def _make_room(self) -> bool:
+        """Frees the name `results.nc`. Returns whether it had passed to another process's file."""
+        old = self.parts / f"{uuid.uuid4().hex}.nc"
+        if self._results.is_symlink() or not ownership.is_ours(self._results):
+            kept = (self.folder / f"results-before-growing-{i}.nc" for i in itertools.count(1))
+            path = next(path for path in kept if not os.path.lexists(path))
+            self._results.rename(path)
+            self._warn(f"had been changed, and is kept as {path}; the new one has its annotations")
+            return False
+        self._results.rename(old)
+        if identity_of(old.stat()) != self._published:
+            return True
+        if cause := self.damaged.get(self._results):
+            path = old.rename(old.with_suffix(".damaged"))
+            self._warn(f"was damaged ({cause}), and is kept as {path}")
+        else:
+            self._spare[old] = self._published
+        return False
+
+    def _warn(self, what: str) -> None:
+        warnings.warn(f"{self._results}: {what}", StorageWarning, stacklevel=2)
 
 
 def _move_unless_taken(path: Path, target: Path) -> bool:

@@ -17,14 +17,13 @@ def union(layouts: list[Layout]) -> Layout:
     for layout in sorted(layouts, key=lambda x: -np.count_nonzero(x.source >= 0) * len(x.seeds)):
         if not any(larger.covers(layout) for larger in needed):
             needed.append(layout)
-    first = needed[0]
+    # A sweep that is covered may still have run in float64.
+    first, variables = needed[0], largest([layout.variables for layout in needed + layouts])
+    if variables != first.variables:
+        first = dataclasses.replace(first, variables=variables)
     if len(needed) == 1:
         return first
-    grid = dataclasses.replace(
-        first,
-        coordinates=first.coordinates | _axes(needed),
-        variables=largest([layout.variables for layout in needed]),
-    )
+    grid = dataclasses.replace(first, coordinates=first.coordinates | _axes(needed))
     return dataclasses.replace(
         grid,
         coordinates=grid.coordinates | _searched(needed),

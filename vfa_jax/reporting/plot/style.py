@@ -1,6 +1,7 @@
 """The look of all plots: a paper's column, in colours that the colour-blind can tell apart."""
 
 import contextlib
+import io
 import os
 import warnings
 from collections.abc import Iterator, Sequence
@@ -78,15 +79,16 @@ def save(plot: Axes | Figure, path: str | os.PathLike[str]) -> Path:
     path = Path(path).expanduser()
     kind = match_name(path.suffix[1:], FORMATS, str(path), "format")
     path.parent.mkdir(parents=True, exist_ok=True)
-    write(plot, path, kind)
+    path.write_bytes(rendered(plot, kind))
     return path
 
 
-def write(plot: Axes | Figure, target: Any, kind: str) -> None:
-    """Writes a plot to a path or an open file."""
+def rendered(plot: Axes | Figure, kind: str) -> bytes:
+    """A plot as the content of a file."""
     figure: Any = plot if isinstance(plot, Figure) else plot.figure.figure
     with mpl.rc_context(_SAVING):
-        figure.savefig(target, format=kind, dpi=300, metadata=FORMATS[kind])
+        figure.savefig(file := io.BytesIO(), format=kind, dpi=300, metadata=FORMATS[kind])
+    return file.getvalue()
 
 
 def line_style(index: int, markers: bool = False) -> dict[str, Any]:

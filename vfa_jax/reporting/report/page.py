@@ -2,9 +2,7 @@
 
 import base64
 import contextlib
-import io
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -50,9 +48,9 @@ def html(report: Contents) -> str:
     )
 
 
-def write_files(report: Contents, folder: Path, kind: str) -> None:
-    """Each section's plots in one format, and its tables as CSV and LaTeX."""
-    folder.mkdir(parents=True, exist_ok=True)
+def files(report: Contents, kind: str) -> dict[str, bytes]:
+    """Each section's plots in one format, and its tables as CSV and LaTeX, by their names."""
+    made = {}
     for i, section in enumerate(report.sections, 1):
         start = f"{i}-{export.file_name(section.title)}-" if len(report.sections) > 1 else ""
         scored, tuned = section.scored, section.tuned
@@ -60,12 +58,13 @@ def write_files(report: Contents, folder: Path, kind: str) -> None:
         if len(tuned) > 1:
             tables["differences"] = compare_table(scored, tuned)
         for name, table in tables.items():
-            export.to_csv(table, folder / f"{start}{name}.csv")
-            export.to_latex(table[:_MOST_LATEX_ROWS], folder / f"{start}{name}.tex")
+            made[f"{start}{name}.csv"] = export.to_csv(table).encode()
+            made[f"{start}{name}.tex"] = export.to_latex(table[:_MOST_LATEX_ROWS]).encode()
         with _same_look({}):
             for j, picture in enumerate(section.pictures, 1):
                 name = f"{start}figure-{j}-{export.file_name(picture.title.lower())}.{kind}"
-                style.save(_drawn(picture), folder / name)
+                made[name] = style.rendered(_drawn(picture), kind)
+    return made
 
 
 def _section(section: Section, last: float) -> dict[str, Any]:
@@ -106,7 +105,6 @@ def _drawn(picture: Picture) -> Axes:
 
 def _image(picture: Picture) -> tuple[str, str, str]:
     """Its title, its caption, and itself as an address."""
-    ax, image = _drawn(picture), io.BytesIO()
-    style.write(ax, image, "svg")
-    address = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    ax = _drawn(picture)
+    address = "data:image/svg+xml;base64," + base64.b64encode(style.rendered(ax, "svg")).decode()
     return picture.title, picture.caption_for(ax), address

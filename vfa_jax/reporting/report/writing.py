@@ -6,6 +6,7 @@ from pathlib import Path
 import xarray as xr
 
 from vfa_jax.errors import ConfigError, match_name
+from vfa_jax.reporting import outputs
 from vfa_jax.reporting.plot.style import FORMATS
 from vfa_jax.reporting.report import page
 from vfa_jax.reporting.report.contents import contents
@@ -32,18 +33,21 @@ def report(
         out: the page; by default, `report.html` in the sweep's folder.
         metric, last, better: as in `vfa.stats.scores`.
         export: a folder that also gets each plot in `format`, and the tables as CSV and LaTeX.
+
+    Raises:
+        ConfigError: if a file would be replaced that is not as an earlier report left it.
     """
     kind = match_name(format, FORMATS, "format", "format")
     path, folder = _page_path(results, out), Path(export).expanduser() if export else None
     if folder and folder.is_file():
         raise ConfigError(f"export: {folder} is a file, not a folder")
+    outputs.check_page(path)
     loaded = results if isinstance(results, xr.Dataset) else store.load(results)
     found = contents(loaded, metric, last, better)
     text = page.html(found)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, "utf-8", errors="replace")
     if folder:
-        page.write_files(found, folder, kind)
+        outputs.write_files(folder, page.files(found, kind))
+    outputs.write_page(path, text)
     return path
 
 
