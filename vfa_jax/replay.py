@@ -95,7 +95,8 @@ class Replay(NamedTuple):
             return Experience(observation, number, observation, flag, flag, action)
 
         scalars = (jax.ShapeDtypeStruct((), jnp.result_type(t)) for t in (float, bool, jnp.int32))
-        binary = jax.tree.map(lambda _: self.space.binary, self.space.example)
+        as_bits = self.space.binary and not self.space.presumed
+        binary = jax.tree.map(lambda _: as_bits, self.space.example)
         return Packing(
             transition(self.space.example, *scalars), transition(binary, False, False, False)
         )

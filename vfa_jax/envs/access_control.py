@@ -61,7 +61,7 @@ class AccessControl(environment.Environment):
     ) -> tuple[Any, ...]:
         accepted = (action == 1) & (state.free > 0)
         free = state.free - accepted.astype(jnp.int32)
-        draws = jax.random.uniform(key, (self.servers + 1,))
+        draws = jax.random.uniform(key, (self.servers + 1,), jnp.float32)
         freed = (draws[1:] < params.free_probability) & (np.arange(self.servers) >= free)
         reward = jnp.where(accepted, 1 << state.priority, 0).astype(float)
         state = State(

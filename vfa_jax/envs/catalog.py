@@ -2,26 +2,25 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import gymnax
 import jax
-import jax.numpy as jnp
-import numpy as np
-from annotated_types import Ge, Le
-from gymnax.wrappers.purerl import StickyActionWrapper
 
-from vfa_jax.envs import quirks
+from vfa_jax import identity
+from vfa_jax.envs import adapters, quirks
 from vfa_jax.envs.access_control import AccessControl
 from vfa_jax.envs.chains import Baird, BoyanChain, ChainWalk, TwoState
+from vfa_jax.envs.description import Describer
 from vfa_jax.envs.finite_mdp import FiniteMDP
-from vfa_jax.envs.inspection import TIME_LIMIT, Constants, fields_of, with_fields
 from vfa_jax.envs.inverted_pendulum import InvertedPendulum
+from vfa_jax.envs.keys import PREFIX, arguments_in, as_parameter, as_plain, is_plain, parameter_keys
+from vfa_jax.envs.parameters import Constants, fields_of, with_fields
 from vfa_jax.envs.random_walk import RandomWalk
-from vfa_jax.envs.task import Task
-from vfa_jax.errors import ConfigError, own_spelling
-from vfa_jax.fields import MAX_COUNT, Count, Fraction
-from vfa_jax.validation import REQUIRED, Key, checked, describe, keys_of, resolve, with_known_keys
+from vfa_jax.envs.task import Task, default_params
+from vfa_jax.errors import ConfigError
+from vfa_jax.fields import Fraction
+from vfa_jax.validation import Key, checked, describe, keys_of, name_of, resolve, with_known_keys
 
 TASKS: dict[str, Callable[..., Any]] = {
     "random_walk": RandomWalk,
@@ -37,7 +36,10 @@ TASKS: dict[str, Callable[..., Any]] = {
 STICKY = "sticky_actions"
 """A key of every task: the chance that the last action is repeated in place of the one chosen."""
 
-_Int32 = Annotated[int, Ge(-MAX_COUNT), Le(MAX_COUNT)]
+_MOST_KEPT = 256
+
+type Memo = dict[Any, Any]
+"""Made by the caller for one sweep, in which a user's environment is taken to stay as it is."""
 
 
 class NamedTask(NamedTuple):
@@ -62,42 +64,97 @@ def all_tasks() -> dict[str, Callable[..., Any]]:
     return {**TASKS, **gymnax.registration._registry}
 
 
-def task_keys(name: Any, given: Mapping[str, Any]) -> dict[str, Key]:
+def task_keys(name: Any, given: Mapping[str, Any], memo: Memo | None = None) -> dict[str, Key]:
     """The keys of a task: its constructor's arguments, then the fields of its parameters."""
-    _, factory = resolve(name, all_tasks(), "env.name", "task")
-    own = _parameter_keys(_construct(factory, given).default_params)
-    return _constructor_keys(factory) | own | {STICKY: Key(Fraction, 0.0)}
+    return _source(name, given, memo)[1].keys
 
 
-def build_task(name: Any, given: Mapping[str, Any]) -> NamedTask:
+def build_task(name: Any, given: Mapping[str, Any], memo: Memo | None = None) -> NamedTask:
     """`make_task`, also saying which values were used."""
-    spelled, factory = resolve(name, all_tasks(), "env.name", "task")
-    env, keys = _construct(factory, given), task_keys(name, given)
-    given = with_known_keys(given, keys, "env.params.")
-    defaults = _settable(env.default_params)
+    spelled, source = _source(name, given, memo)
+    given = with_known_keys(given, source.keys, PREFIX)
     changes = {
-        key: _as_parameter(value, keys[key], f"env.params.{key}")
+        key: as_parameter(value, source.fields[key], PREFIX + key)
         for key, value in given.items()
-        if key in defaults
+        if key in source.fields
     }
-    if changes:
-        changes = quirks.dependent_params(getattr(env, "name", ""), defaults | changes) | changes
-    sticky = checked(given.get(STICKY, 0.0), Fraction, f"env.params.{STICKY}")
-    params = with_fields(env.default_params, changes)
-    task = Task.from_env(_sticky(env, id(env), sticky) if sticky else env, params)
-    arguments = {
-        key: _arguments(factory, given).get(key, _plain_attribute(env, key, about.default))
-        for key, about in _constructor_keys(factory).items()
-    }
-    return NamedTask(task, spelled, arguments | defaults | changes | {STICKY: sticky})
+    params = quirks.with_dependents(with_fields(source.params, changes), source.params)
+    params = with_fields(params, changes)
+    sticky = checked(given.get(STICKY, 0.0), Fraction, PREFIX + STICKY)
+    task = Task.described(source.describer(sticky), params)
+    fields = {key: as_plain(x) for key, x in fields_of(params).items() if key in source.fields}
+    fields = {key: x for key, x in fields.items() if key in changes or is_plain(x)}
+    return NamedTask(task, spelled, source.arguments | fields | {STICKY: sticky})
 
 
-@functools.lru_cache(maxsize=256)
-def _sticky(env: Any, _identity: int, probability: float) -> Any:
-    """Finite MDPs of one size are equal, but a wrapper passes on the defaults of its own."""
-    if not hasattr(env.action_space(env.default_params), "n"):
-        return env  # and it is refused for that
-    return StickyActionWrapper(env, probability)
+class _Source:
+    """An environment that has been constructed, and its parameters."""
+
+    def __init__(self, factory: Any, arguments: Constants, is_own: bool) -> None:
+        self.factory, self.given, self.is_own = factory, arguments.values, is_own
+        with identity.afresh(is_own):
+            made = factory if _is_made(factory) else _constructed(factory, self.given)
+        self.env, params = made if _is_pair(made) else (made, None)
+        adapters.refuse_other_kinds(self.env)
+        self.params = quirks.with_dependents(default_params(self.env) if params is None else params)
+        self.fields = parameter_keys(self.params)
+        self.keys = _constructor_keys(factory) | self.fields | {STICKY: Key(Fraction, 0.0)}
+        self._describers: dict[float, Describer] = {}
+
+    @functools.cached_property
+    def arguments(self) -> dict[str, Any]:
+        """Of the constructor. A default that is no plain data is left to the constructor."""
+        values = {
+            key: as_plain(self.given.get(key, _plain_attribute(self.env, key, about.default)))
+            for key, about in _constructor_keys(self.factory).items()
+        }
+        return {key: x for key, x in values.items() if key in self.given or is_plain(x)}
+
+    def describer(self, sticky: float) -> Describer:
+        if sticky not in self._describers:
+            if len(self._describers) == _MOST_KEPT:
+                self._describers.clear()
+            env = adapters.adapted(self.env, self.params, sticky)
+            self._describers[sticky] = Describer(env, self.is_own)
+        return self._describers[sticky]
+
+
+def _source(name: Any, given: Mapping[str, Any], memo: Memo | None) -> tuple[str, _Source]:
+    if _is_pair(name):
+        spelled, factory = name_of(name[0]), name
+    else:
+        spelled, factory = resolve(name, all_tasks(), "env.name", "task")
+    if isinstance(factory, type) or _is_made(factory):
+        adapters.refuse_other_kinds(factory[0] if _is_pair(factory) else factory)
+    elif not callable(factory):
+        raise ConfigError(f"env.name: {factory!r} is not a gymnax environment")
+    arguments, x64 = (
+        Constants(arguments_in(given, _constructor_keys(factory))),
+        jax.enable_x64.value,
+    )
+    if isinstance(name, str) and ":" not in name and not identity.is_own(factory):
+        return spelled, _named(factory, arguments, x64)
+    memo = {} if memo is None else memo
+    # The source holds on to the factory, so its id is not given out again.
+    key = _Source, *map(id, factory if _is_pair(factory) else [factory]), arguments, x64
+    if key not in memo:
+        memo[key] = _Source(factory, arguments, is_own=True)
+    return spelled, memo[key]
+
+
+@functools.lru_cache(maxsize=_MOST_KEPT)
+def _named(factory: Any, arguments: Constants, _x64: bool) -> _Source:
+    """Environments compare by identity, so a second copy would compile everything again."""
+    return _Source(factory, arguments, is_own=False)
+
+
+def _constructed(factory: Any, arguments: dict[str, Any]) -> Any:
+    try:
+        return factory(**arguments)
+    except ConfigError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"env.name: cannot create the environment: {describe(error)}") from error
 
 
 def _plain_attribute(env: Any, key: str, default: Any) -> Any:
@@ -107,74 +164,13 @@ def _plain_attribute(env: Any, key: str, default: Any) -> Any:
 
 
 def _constructor_keys(factory: Any) -> dict[str, Key]:
-    return {} if _is_instance(factory) else keys_of(factory)
+    return {} if _is_made(factory) else keys_of(factory)
 
 
-def _is_instance(factory: Any) -> bool:
-    return not isinstance(factory, type) and hasattr(factory, "step")
+def _is_made(thing: Any) -> bool:
+    return _is_pair(thing) or (not isinstance(thing, type) and hasattr(thing, "step"))
 
 
-def _arguments(factory: Any, given: Mapping[str, Any]) -> dict[str, Any]:
-    keys, arguments = _constructor_keys(factory), {}
-    typed = {own_spelling(str(key), keys): value for key, value in given.items()}
-    for key, about in keys.items():
-        if key in typed:
-            arguments[key] = checked(typed[key], about.kind, f"env.params.{key}")
-        elif about.default is REQUIRED:
-            raise ConfigError(f"env.params.{key}: this task needs it")
-    return arguments
-
-
-def _construct(factory: Any, given: Mapping[str, Any]) -> Any:
-    if not callable(factory) and not _is_instance(factory):
-        raise ConfigError(f"env.name: {factory!r} is not a gymnax environment")
-    return (
-        factory if _is_instance(factory) else _once(factory, Constants(_arguments(factory, given)))
-    )
-
-
-@functools.lru_cache(maxsize=256)
-def _once(factory: Any, arguments: Constants) -> Any:
-    """Environments compare by identity, so a second copy would compile everything again."""
-    try:
-        env = factory(**arguments.values)
-    except ConfigError:
-        raise
-    except Exception as error:
-        raise ConfigError(f"env.name: cannot create the environment: {describe(error)}") from error
-    env = env[0] if isinstance(env, tuple) else env  # a function in the style of `gymnax.make`
-    if not all(hasattr(env, name) for name in ("step", "reset", "default_params")):
-        raise ConfigError(f"env.name: {type(env).__name__} is not a gymnax environment")
-    return env
-
-
-def _settable(params: Any) -> dict[str, Any]:
-    return {
-        name: value for name, value in fields_of(params).items() if name in keys_of(type(params))
-    }
-
-
-def _parameter_keys(params: Any) -> dict[str, Key]:
-    keys = {}
-    for name, default in _settable(params).items():
-        kind = keys_of(type(params))[name].kind
-        if name == TIME_LIMIT:
-            kind = Count
-        elif kind in (Any, jax.Array, int) and type(default) in (bool, int, float):
-            kind = _Int32 if type(default) is int else type(default)
-        keys[name] = Key(kind, default)
-    return keys
-
-
-def _as_parameter(value: Any, about: Key, key: str) -> Any:
-    """The value in the default's dtype, so that both share a compilation."""
-    if not hasattr(about.default, "shape"):
-        value = checked(value, about.kind, key)
-        return float(value) if type(about.default) is float and type(value) is int else value
-    kind: Any = float if about.default.dtype.kind == "f" else type(about.default.ravel()[0].item())
-    for _ in about.default.shape:
-        kind = tuple[kind, ...]
-    array = np.asarray(checked(value, kind, key), about.default.dtype)
-    if array.shape != about.default.shape:
-        raise ConfigError(f"{key}: must have shape {about.default.shape}, not {array.shape}")
-    return jnp.asarray(array) if isinstance(about.default, jax.Array) else array
+def _is_pair(thing: Any) -> bool:
+    """An environment and its parameters, as `gymnax.make` returns them."""
+    return isinstance(thing, tuple | list) and len(thing) == 2 and hasattr(thing[0], "step")

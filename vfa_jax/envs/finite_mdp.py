@@ -83,13 +83,13 @@ class FiniteMDP(finite.NumberedStates):
         return Params(tables=self.tables)
 
     def first_state(self, key: jax.Array, params: Params) -> jax.Array:
-        return sample(jnp.asarray(params.tables.start), jax.random.uniform(key))
+        return sample(jnp.asarray(params.tables.start), _uniform(key))
 
     def move(
         self, key: jax.Array, number: jax.Array, action: Any, params: Params
     ) -> tuple[Any, ...]:
         tables = jax.tree.map(jnp.asarray, params.tables)
-        pick = sample(read_at(tables.chances, (number, action)), jax.random.uniform(key))
+        pick = sample(read_at(tables.chances, (number, action)), _uniform(key))
         after, reward = (
             read_at(x, (number, action, pick)) for x in (tables.successors, tables.rewards)
         )
@@ -108,6 +108,11 @@ class FiniteMDP(finite.NumberedStates):
         return Model(
             transitions, (chances * rewards).sum(2), start, np.arange(self.states), terminal
         )
+
+
+def _uniform(key: jax.Array) -> jax.Array:
+    """The same draw under x64 as without."""
+    return jax.random.uniform(key, dtype=jnp.float32).astype(float)
 
 
 def _tables(transitions: np.ndarray, rewards: np.ndarray, terminal: Any, start: Any) -> Tables:

@@ -1,120 +1,171 @@
-"""What an environment really does, found by tracing it. Nothing is compiled or run."""
+"""What an environment really does, found by tracing it."""
 
 import dataclasses
-import functools
+import itertools
+import uuid
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from vfa_jax.envs.stepping import Stepper
+from vfa_jax import identity
+from vfa_jax.envs import wrapping
+from vfa_jax.envs.layers import layers_of
+from vfa_jax.envs.parameters import TIME_LIMIT, as_arrays, fields_of, is_numeric, with_fields
+from vfa_jax.envs.possible import (
+    AT_LIMIT,
+    BITS,
+    LIMIT,
+    NEVER,
+    WHOLE_NUMBERS,
+    Possible,
+    Values,
+    marked,
+    possible,
+)
+from vfa_jax.envs.repairs import Horizon
+from vfa_jax.envs.stepping import COMPATIBLE_KEYS, FAST_KEYS, Position, Stepper
+from vfa_jax.envs.trial import Trial
 from vfa_jax.errors import ConfigError
 from vfa_jax.fields import PyTree
 from vfa_jax.validation import describe
 
-TIME_LIMIT = "max_steps_in_episode"
-FAST_KEYS, COMPATIBLE_KEYS = "philox4x32", "threefry2x32"
-
-
-@dataclasses.dataclass(frozen=True)
-class Constants:
-    """Parameters that are compiled in. They compare by value, arrays included."""
-
-    values: dict[str, Any] = dataclasses.field(compare=False)
-    fingerprint: Any = dataclasses.field(init=False)
-
-    def __post_init__(self) -> None:
-        leaves, structure = jax.tree.flatten(self.values)
-        plain = [
-            (np.shape(x), np.asarray(x).tobytes()) if hasattr(x, "shape") else x for x in leaves
-        ]
-        object.__setattr__(self, "fingerprint", (structure, *plain))
-
 
 class Findings(NamedTuple):
-    """How to step an environment, what it shows, and which parameters it cannot take traced."""
+    """All that holds for any values of the parameters that can be traced."""
 
     stepper: Stepper
     observation: PyTree
+    position: Position
+    """The shapes and dtypes of both."""
+    shown: Values
+    """What an observation's entries can be."""
     untraceable: tuple[str, ...]
+    can_terminate: bool
+    can_be_cut: bool
+    cut_by_parameter: bool
+    """Whether the time limit is `max_steps_in_episode`, and nothing else."""
+    doubts_final_observation: bool
+    changes: list[wrapping.Changes]
+    trial: Trial
+
+    @property
+    def shows_bits(self) -> bool:
+        return self.shown <= BITS
+
+    @property
+    def shows_whole_numbers(self) -> bool:
+        return self.shown <= WHOLE_NUMBERS
 
 
-def fields_of(params: Any) -> dict[str, Any]:
-    """The fields of an environment's parameters that a config can set."""
-    return dict(vars(params)) if dataclasses.is_dataclass(params) else {}
-
-
-def with_fields(params: Any, changes: dict[str, Any]) -> Any:
-    """The parameters with some fields changed."""
-    return dataclasses.replace(params, **changes) if changes else params
-
-
-_findings: dict[Any, Findings] = {}
-
-
-def inspect_env(env: Any, params: Any) -> Findings:
+def inspect_env(env: Any, params: Any, is_own: bool) -> Findings:
     """The findings for an environment, or a ConfigError if it would give wrong results."""
-    leaves, structure = jax.tree.flatten(params)
-    signature = env, structure, *((np.shape(x), np.asarray(x).dtype.kind) for x in leaves)
-    known = _findings.get(signature)
-    if known is None or known.untraceable:  # a compiled-in value can change any shape
-        known = _findings[signature] = _inspect(env, params)
-    return known
-
-
-def _inspect(env: Any, params: Any) -> Findings:
+    edition, failures = uuid.uuid4().hex if is_own else None, []
     # Philox is several times cheaper, but `jax.random.poisson` accepts only Threefry.
-    stepper = Stepper(env, FAST_KEYS)
-    if not _traces(stepper, params, {}):
-        stepper = Stepper(env, COMPATIBLE_KEYS)
+    modes = dict.fromkeys([bool(jax.enable_x64.value), False])
+    for x64, key_kind in itertools.product(modes, [FAST_KEYS, COMPATIBLE_KEYS]):
+        try:
+            with jax.enable_x64(x64), identity.afresh(is_own):
+                return _inspect(Stepper(env, key_kind, is_own, x64, edition), params)
+        except ConfigError:
+            raise
+        except Exception as error:
+            failures.append(error)
+    hint = (
+        "; one written for gymnax 0.0.9 needs `is_terminated`, without the time limit, in "
+        "place of `is_terminal`"
+    )
+    raise ConfigError(
+        f"env.name: the environment fails to take a step ({describe(failures[-1])})"
+        + (hint if isinstance(failures[-1], NotImplementedError) else "")
+    ) from failures[-1]
+
+
+def _inspect(stepper: Stepper, params: Any) -> Findings:
+    fields, layers = fields_of(params), list(layers_of(stepper.env))
+    changes = wrapping.changes_of(stepper, params)
+    doubts = stepper.resets_itself and any(each.final_observation for each in changes)
+    looks_again = doubts and _can_go_uncut(stepper, params)
+    remembers = stepper.resets_itself and any(map(wrapping.has_users_step, layers))
+    stepper = dataclasses.replace(stepper, looks_again=looks_again, remembers=remembers)
+
+    traced = {name: x for name, x in fields.items() if all(map(is_numeric, jax.tree.leaves(x)))}
     try:
-        outcome = jax.eval_shape(lambda: _first_step(stepper, params, {}))
-    except ConfigError:
-        raise
-    except Exception as error:
-        hint = (
-            "; one written for gymnax 0.0.9 needs `is_terminated`, without the time limit, in "
-            "place of `is_terminal`"
-        )
-        raise ConfigError(
-            f"env.name: the environment fails to take a step ({describe(error)})"
-            + (hint if isinstance(error, NotImplementedError) else "")
-        ) from error
-    fields = fields_of(params)
-    untraceable: tuple[str, ...] = ()
-    if not _traces(stepper, params, fields):
-        untraceable = tuple(
-            name for name, value in fields.items() if not _traces(stepper, params, {name: value})
-        )
-    if TIME_LIMIT in fields and TIME_LIMIT not in untraceable:
-        _refuse_time_limit_as_termination(stepper, params)
-    return Findings(stepper, outcome.observation, untraceable)
+        first = _first(stepper, params, traced)
+    except Exception:
+        _first(stepper, params, {})
+        traced = {name: x for name, x in traced.items() if _traces(stepper, params, {name: x})}
+        first = _first(stepper, params, traced)
+    observation, position = first.shapes
+    dtypes = tuple(x.dtype for x in jax.tree.leaves(observation))
+    stepper = dataclasses.replace(stepper, dtypes=dtypes)
+    outcome, after = _step(stepper, params, traced, position).values
+
+    shown = jax.tree.leaves((first.values[0], outcome.observation, after.observation))
+    can_terminate = outcome.terminated != NEVER
+    has_horizon = any(isinstance(layer, Horizon) for layer in layers)
+    if stepper.is_own and can_terminate and TIME_LIMIT in traced and not has_horizon:
+        _refuse_time_limit_as_termination(stepper, params, position)
+    return Findings(
+        stepper,
+        observation,
+        position,
+        frozenset().union(*shown),
+        tuple(name for name in fields if name not in traced),
+        can_terminate,
+        can_be_cut=outcome.truncated != NEVER,
+        cut_by_parameter=outcome.truncated <= NEVER | {AT_LIMIT},
+        doubts_final_observation=doubts and not looks_again,
+        changes=changes,
+        trial=Trial(stepper, params, traced),
+    )
 
 
-def _first_step(
-    stepper: Stepper, params: Any, changes: dict[str, Any], at_reset: bool = True
-) -> Any:
-    key, changed = jax.random.key(0, impl=stepper.key_kind), with_fields(params, changes)
-    _, position = stepper.first(key, changed if at_reset else params)
-    return stepper.step(key, position, jnp.int32(0), changed)[0]
+def _key(stepper: Stepper) -> jax.Array:
+    return jax.random.key(0, impl=stepper.key_kind)
+
+
+def _first(stepper: Stepper, params: Any, traced: dict[str, Any]) -> Possible:
+    def first(traced: dict[str, Any]) -> Any:
+        return stepper.first(_key(stepper), with_fields(params, traced))
+
+    return possible(first, as_arrays(traced))
+
+
+def _step(stepper: Stepper, params: Any, traced: dict[str, Any], position: Any) -> Possible:
+    def step(traced: dict[str, Any], position: Any, action: jax.Array) -> Any:
+        if traced.get(TIME_LIMIT) is not None:
+            traced = traced | {TIME_LIMIT: marked(traced[TIME_LIMIT], LIMIT.name)}
+        return stepper.step(_key(stepper), position, action, with_fields(params, traced))
+
+    return possible(step, as_arrays(traced), position, jnp.int32(0))
 
 
 def _traces(stepper: Stepper, params: Any, traced: dict[str, Any]) -> bool:
     try:
-        jax.eval_shape(functools.partial(_first_step, stepper, params), traced)
+        _first(stepper, params, traced)
     except Exception:
         return False
     return True
 
 
-def _refuse_time_limit_as_termination(stepper: Stepper, params: Any) -> None:
-    def terminated(limit: jax.Array) -> jax.Array:
-        return _first_step(stepper, params, {TIME_LIMIT: limit}, at_reset=False).terminated
+def _can_go_uncut(stepper: Stepper, params: Any) -> bool:
+    """Whether `is_truncated` is all that cuts an episode."""
+    env = stepper.cutting(always=False).env
+    _, state = jax.eval_shape(lambda: env.reset(_key(stepper), params))
+    step = possible(lambda *x: env.step(_key(stepper), *x, params)[3:5], state, jnp.int32(0))
+    return step.values[1] == NEVER
 
-    limits = np.full(2, getattr(params, TIME_LIMIT))
+
+def _refuse_time_limit_as_termination(stepper: Stepper, params: Any, position: Any) -> None:
+    def terminated(position: Any, limit: jax.Array) -> jax.Array:
+        changed = with_fields(params, {TIME_LIMIT: limit})
+        return stepper.step(_key(stepper), position, jnp.int32(0), changed)[0].terminated
+
+    if (limit := fields_of(params)[TIME_LIMIT]) is None:
+        return
     try:  # `out_axes=None` fails exactly if the result depends on the mapped argument
-        jax.eval_shape(jax.vmap(terminated, out_axes=None), limits)
+        jax.eval_shape(jax.vmap(terminated, (None, 0), None), position, jnp.full(2, limit))
     except ValueError:
         raise ConfigError(
             f"env.name: the environment's `terminated` flag depends on {TIME_LIMIT}, as in gymnax "

@@ -58,13 +58,13 @@ class InvertedPendulum(environment.Environment):
         return Params()
 
     def reset_env(self, key: jax.Array, params: Params) -> tuple[jax.Array, State]:
-        motion = params.start_spread * jax.random.uniform(key, (2,), minval=-1, maxval=1)
+        motion = params.start_spread * _within_one(key, 2)
         return motion, State(time=jnp.int32(0), motion=motion)
 
     def step_env(
         self, key: jax.Array, state: State, action: Any, params: Params
     ) -> tuple[Any, ...]:
-        noise = params.noise * jax.random.uniform(key, minval=-1, maxval=1)
+        noise = params.noise * _within_one(key)
         force, h = (action - 1) * params.force + noise, params.seconds
         k1 = _rates(state.motion, force, params)
         k2 = _rates(state.motion + h / 2 * k1, force, params)
@@ -93,6 +93,11 @@ class InvertedPendulum(environment.Environment):
     def observation_space(self, params: Any = None) -> spaces.Box:
         high = np.array([math.pi / 2, _FASTEST])
         return spaces.Box(-high, high, (2,), jnp.float32)
+
+
+def _within_one(key: jax.Array, *shape: int) -> jax.Array:
+    """The same draws under x64 as without."""
+    return jax.random.uniform(key, shape, jnp.float32, -1, 1).astype(float)
 
 
 def _rates(motion: jax.Array, force: jax.Array, params: Params) -> jax.Array:

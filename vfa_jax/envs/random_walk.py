@@ -35,7 +35,7 @@ class RandomWalk(NumberedStates):
         return (self.states - 1) // 2
 
     def move(self, key: jax.Array, number: jax.Array, action: Any, params: Any) -> tuple[Any, ...]:
-        distance = jax.random.randint(key, (), 1, self.jump + 1) if self.jump > 1 else 1
+        distance = jax.random.randint(key, (), 1, self.jump + 1, jnp.int32) if self.jump > 1 else 1
         after = number + (2 * action - 1) * distance
         left, right = after < 0, after >= self.states
         reward = jnp.where(right, 1.0, jnp.where(left, -1.0, 0.0))

@@ -24,6 +24,8 @@ class Space(struct.PyTreeNode):
     """The bounds again, if every observed number is an integer."""
     binary: bool = static(False)
     """Whether every observed number is 0 or 1."""
+    presumed: bool = static(False)
+    """Whether that rests only on a declaration and a trial, so that nothing is stored as bits."""
 
     @property
     def size(self) -> int:

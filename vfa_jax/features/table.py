@@ -52,8 +52,8 @@ class Table(Features):
         if space.whole_numbers is None and self.high is None:
             raise ConfigError(
                 "features.name: table needs bounded whole numbers, which this task does not "
-                "declare; use aggregation or tile_coding, or give features.low and features.high "
-                "to have observations rounded"
+                "declare, or its observations do not keep to; use aggregation or tile_coding, or "
+                "give features.low and features.high to have observations rounded"
             )
         own_low, own_high = space.whole_numbers or (0, None)
         low = per_dimension(own_low if self.low is None else self.low, space.size, "low")

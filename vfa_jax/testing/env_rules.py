@@ -11,8 +11,10 @@ import scipy.stats
 
 from vfa_jax.agents.protocol import Outcome
 from vfa_jax.envs.catalog import make_task
-from vfa_jax.envs.inspection import TIME_LIMIT, fields_of, with_fields
+from vfa_jax.envs.parameters import TIME_LIMIT, fields_of, with_fields
+from vfa_jax.envs.spaces import declared_by
 from vfa_jax.envs.task import Task
+from vfa_jax.envs.time_limits import UNKNOWN
 from vfa_jax.errors import ConfigError
 from vfa_jax.features import Table
 from vfa_jax.fields import Count, PyTree
@@ -64,7 +66,7 @@ class EnvTrial:
         stepper, keys = self.task.stepper, jax.random.split(self.key, (self.steps, 3))
 
         def play(traced: Any) -> Step:
-            params = self.task.replace(params=traced).env_params
+            params = with_fields(traced, self.task.constants.values)
 
             def step(carry: Any, keys: jax.Array) -> tuple[Any, Step]:
                 seen, position, length = carry
@@ -150,20 +152,24 @@ def bounds(trial: EnvTrial) -> Iterator[str]:
     except NotImplementedError:
         return
     seen = trial.observations.astype(np.float32)
-    if hasattr(declared, "n") or hasattr(declared, "low"):
-        if np.prod(declared.shape) != seen.shape[1]:
-            yield f"it declares the shape {declared.shape}, but shows {seen.shape[1]} numbers"
-        ends = (0, declared.n - 1) if hasattr(declared, "n") else (declared.low, declared.high)
-        low, high = (np.broadcast_to(np.float32(end), declared.shape).ravel() for end in ends)
-        for row, i in np.argwhere((seen < low) | (seen > high)):
-            yield f"entry {i} of one is {seen[row, i]:g}, outside [{low[i]:g}, {high[i]:g}]"
+    if (ends := declared_by(declared, trial.task.spec.space.example)) is None:
+        if any(hasattr(declared, name) for name in ("n", "nvec", "low", "spaces")):
+            yield f"it declares {declared}, but shows {trial.task.spec.space.example}"
+        return
+    low, high = np.float32(ends[:2])
+    for row, i in np.argwhere((seen < low) | (seen > high)):
+        yield f"entry {i} of one is {seen[row, i]:g}, outside [{low[i]:g}, {high[i]:g}]"
+    for row, i in np.argwhere(ends.whole & (seen != seen.round())):
+        yield f"entry {i} of one is {seen[row, i]:g}, but is declared a whole number"
 
 
 @ENV_RULES.add("start `state.time` at 0 in `reset_env`, and add 1 to it in `step_env`.")
 def time_limit(trial: EnvTrial) -> Iterator[str]:
     """An episode that has not terminated is cut after exactly `max_steps_in_episode` steps."""
-    plays = {trial.task.spec.time_limit: trial.played}
-    if fields_of(trial.task.params).get(TIME_LIMIT) is not None:
+    if (own := trial.task.spec.time_limit) == UNKNOWN:
+        return
+    plays = {own: trial.played}
+    if fields_of(trial.task.params).get(TIME_LIMIT) == own:
         plays[_SHORT_LIMIT] = jax.device_get(
             trial.program(with_fields(trial.task.params, {TIME_LIMIT: _SHORT_LIMIT}))
         )
@@ -184,9 +190,9 @@ def continuing(trial: EnvTrial) -> Iterator[str]:
 @ENV_RULES.add("correct `model` or `step_env`. Exact value errors are computed from the model.")
 def model(trial: EnvTrial) -> Iterator[str]:
     """If it has a model, its starts, moves and rewards follow it, within sampling error."""
-    if not trial.task.has_model:
+    if not callable(getattr(type(env := trial.task.env), "model", None)):
         return
-    exact, (seen, actions, outcome, length) = trial.task.model(), trial.played
+    exact, (seen, actions, outcome, length) = env.model(trial.task.env_params), trial.played
     number = jax.vmap(Table().bind(trial.task.spec.space).index)
     states, count = np.asarray(number(seen)), len(exact.start)
     afters = np.where(outcome.terminated, count, number(outcome.observation))

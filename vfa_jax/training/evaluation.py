@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from flax import struct
 
 from vfa_jax import loops
+from vfa_jax.envs import time_limits
+from vfa_jax.envs.stepping import Position
 from vfa_jax.envs.task import Task
 from vfa_jax.fields import MAX_COUNT, Count, PyTree
 from vfa_jax.native import once, region
@@ -15,7 +17,8 @@ from vfa_jax.policies import epsilon_greedy
 from vfa_jax.training.meter import Meter
 from vfa_jax.training.streams import Streams
 
-_STEPS_WITHOUT_A_LIMIT = 1000
+_STEPS_IN_PLACE_OF = {MAX_COUNT: 1000, time_limits.UNKNOWN: 100_000}
+"""Without a limit, and with an unknown one, which is expected to cut the episode long before."""
 
 
 class Evaluation(struct.PyTreeNode):
@@ -27,12 +30,13 @@ class Evaluation(struct.PyTreeNode):
     def bind(self, task: Task) -> "Evaluation":
         """With `steps` filled in: the task's time limit, or 1,000 if it has none."""
         limit = task.spec.time_limit
-        own = _STEPS_WITHOUT_A_LIMIT if limit == MAX_COUNT else limit
+        own = _STEPS_IN_PLACE_OF.get(limit, limit)
         return self.replace(steps=own if self.steps is None else self.steps)
 
     def __call__(
-        self, action_values: Callable[[PyTree], Any], task: Task, streams: Streams
-    ) -> dict[str, jax.Array]:
+        self, action_values: Callable[[PyTree], Any], task: Task, now: Position, streams: Streams
+    ) -> Meter:
+        """The totals of the episodes. `now` is where the training run is."""
         stepper, params, streams = task.stepper, task.env_params, streams.for_evaluation()
 
         def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -41,16 +45,37 @@ class Evaluation(struct.PyTreeNode):
             action = once(lambda: epsilon_greedy(action_values(observation), 0.0, tick.uniform))
             key = streams.transition_key(meter.step, stepper.key_kind)
             outcome, position = once(lambda: stepper.step(key, position, action, params))
-            meter = meter.after_step(outcome.reward)
+            reward = stepper.spoiled(outcome.reward, outcome.observation, outcome.terminated)
+            meter = meter.after_step(reward)
             over = outcome.terminated | outcome.truncated | (meter.episode_length >= self.steps)
             return over, outcome.observation, position, meter
 
         def episode(number: jax.Array, meter: Meter) -> Meter:
-            first = stepper.first(streams.reset_key(number, stepper.key_kind), params)
+            key = streams.reset_key(number, stepper.key_kind)
+            first = self._after(now, task, key) if stepper.remembers else stepper.first(key, params)
+            meter = meter.with_total(lambda total: stepper.spoiled(total, first[0]))
             start = jnp.bool(False), *first, meter
             return loops.while_loop(lambda state: ~state[0], step, start)[-1].after_episode()
 
         def episodes(meter: Meter) -> Meter:
             return loops.for_loop(jnp.int32(self.episodes), episode, meter, None)
 
-        return region(episodes, Meter.zero()).means()
+        return region(episodes, Meter.zero())
+
+    def _after(self, now: Position, task: Task, key: jax.Array) -> tuple[PyTree, Position]:
+        """The start of the next episode, if a copy of the present one were cut short.
+
+        Only a wrapper knows which of its state outlasts an episode, so it has to see one end.
+        """
+        stepper, params = task.stepper.cutting(always=True), task.env_params
+
+        def step(state: tuple[Any, ...]) -> tuple[Any, ...]:
+            _, count, position = state
+            own_key = jax.random.fold_in(key, count)
+            outcome, position = once(lambda: stepper.step(own_key, position, jnp.int32(0), params))
+            over = outcome.terminated | outcome.truncated | (count + 1 >= self.steps)
+            return over, count + 1, position
+
+        start = jnp.bool(False), jnp.int32(0), now
+        position = loops.while_loop(lambda state: ~state[0], step, start)[-1]
+        return stepper.restart(key, position, params)

@@ -3,6 +3,7 @@
 It is pure, and can be paused after any step and resumed.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -44,12 +45,12 @@ class Loop(struct.PyTreeNode):
 
     def start(self, key: jax.Array) -> Run:
         """The run before its first step."""
-        streams, meter = Streams.of(key), Meter.zero()
+        streams = Streams.of(key)
         state = self.agent.init(streams.init_key(), self.task.spec)
-        state, position, action = self._play.begin(state, streams)
+        state, position, action, meter = self._play.begin(state, streams)
+        point, _ = jax.eval_shape(self._point, state, position, meter, streams)
         curves = {
-            name: jnp.full((len(self.budget.ends), *point.shape), jnp.nan)
-            for name, point in jax.eval_shape(self._point, state, meter, streams).items()
+            name: jnp.full((len(self.budget.ends), *x.shape), jnp.nan) for name, x in point.items()
         }
         no, sound_points = jnp.bool(False), jnp.zeros(self.agent.lanes, jnp.int32)
         points = jnp.int32(0)
@@ -119,6 +120,7 @@ class Loop(struct.PyTreeNode):
         lanes, count = self.agent.lanes, len(self.budget.ends)
         weights = once(lambda: self.agent.weights(run.agent_state))
         diverged = ~(self._is_finite(run.agent_state) & _all_finite(weights, lanes))
+        diverged |= ~run.meter.is_sound
         if self.budget.unit == "step":
             diverged |= run.halted
 
@@ -158,21 +160,28 @@ class Loop(struct.PyTreeNode):
             looked_at = bool(self.measure or self.evaluation or self.record)
             last = run.points == len(self.budget.ends) - 1
             state = loops.rarely(last | looked_at, self.agent.solve, state)
-        finite = self._is_finite(state) & ~run.halted
+        point, is_sound = self._point(state, run.position, run.meter, run.streams)
+        finite = self._is_finite(state) & is_sound & ~run.halted
         return run._replace(
             agent_state=self.agent.after_point(state),
-            meter=run.meter.after_interval(),
+            meter=run.meter.after_interval(is_sound),
             points=run.points + 1,
             sound_points=run.sound_points + finite.astype(jnp.int32),
-            curves=write_row(run.curves, run.points, self._point(state, run.meter, run.streams)),
+            curves=write_row(run.curves, run.points, point),
             halted=run.halted | ~finite.any(),
         )
 
-    def _point(self, state: PyTree, meter: Meter, streams: Streams) -> dict[str, jax.Array]:
+    def _point(
+        self, state: PyTree, position: Any, meter: Meter, streams: Streams
+    ) -> tuple[dict[str, jax.Array], jax.Array]:
+        """The metrics, and whether all observations and rewards so far were finite."""
         agent, point, offered = self.agent, meter.means(), self.agent.probes(state)
+        is_sound = meter.is_sound
         if self.evaluation:
             weights = jax.lax.stop_gradient(once(lambda: agent.weights(state)))
-            greedy = self.evaluation(lambda s: agent.action_values(weights, s), self.task, streams)
+            values, present = functools.partial(agent.action_values, weights), self._play.present
+            tried = self.evaluation(values, self.task, present(position), streams)
+            greedy, is_sound = tried.means(), is_sound & tried.is_sound
             point = greedy if agent.judged_greedily else point
             offered |= {name: greedy[source] for name, source in GREEDY_METRICS.items()}
         point |= {} if self.measure is None else self.measure(agent, state)
@@ -183,7 +192,7 @@ class Loop(struct.PyTreeNode):
                     f"{name}: has shape {jnp.shape(value)}, but a metric is one number at each "
                     "point; give each entry a name of its own"
                 )
-        return point
+        return point, is_sound
 
     def _until_check(self, meter: Meter) -> jax.Array:
         return jnp.minimum(self.budget.stall_after - meter.episode_length, _CHECK_EVERY)
@@ -191,7 +200,8 @@ class Loop(struct.PyTreeNode):
     def _halt_if_hopeless(self, run: Run) -> Run:
         stalled = run.meter.episode_length >= self.budget.stall_after
         stalled |= run.meter.step == MAX_COUNT
-        return run._replace(halted=run.halted | stalled | ~self._is_finite(run.agent_state).any())
+        is_sound = self._is_finite(run.agent_state).any() & run.meter.is_sound
+        return run._replace(halted=run.halted | stalled | ~is_sound)
 
     def _is_finite(self, state: PyTree) -> jax.Array:
         return once(lambda: _all_finite(self.agent.watched(state), self.agent.lanes))

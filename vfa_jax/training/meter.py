@@ -1,5 +1,6 @@
 """Counting steps, episodes and rewards, exactly however long a run is."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -44,12 +45,22 @@ class Meter(NamedTuple):
         """The steps of the present episode so far."""
         return self.step - self.episode_began
 
+    @property
+    def is_sound(self) -> jax.Array:
+        """False for good once a reward is not finite, as which a bad observation is counted."""
+        return jnp.isfinite(self.interval.reward.total)
+
     def after_step(self, reward: jax.Array) -> "Meter":
         return self._replace(
             step=self.step + 1,
             episode_return=self.episode_return.plus(reward),
             interval=self.interval._replace(reward=self.interval.reward.plus(reward)),
         )
+
+    def with_total(self, change: Callable[[jax.Array], jax.Array]) -> "Meter":
+        """With the interval's reward changed, in order to spoil it."""
+        reward = self.interval.reward._replace(total=change(self.interval.reward.total))
+        return self._replace(interval=self.interval._replace(reward=reward))
 
     def after_episode(self) -> "Meter":
         interval = self.interval._replace(
@@ -83,8 +94,9 @@ class Meter(NamedTuple):
             ),
         )
 
-    def after_interval(self) -> "Meter":
-        return self._replace(interval=Interval.starting_at(self.step))
+    def after_interval(self, is_sound: jax.Array) -> "Meter":
+        fresh = self._replace(interval=Interval.starting_at(self.step))
+        return fresh.with_total(lambda zero: jnp.where(is_sound, zero, jnp.nan))
 
     def means(self) -> dict[str, jax.Array]:
         """The interval's point on each curve."""

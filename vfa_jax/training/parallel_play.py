@@ -17,6 +17,7 @@ from vfa_jax.fields import MAX_COUNT, PyTree
 from vfa_jax.native import is_native, once, region
 from vfa_jax.rows import blank_rows, read_row, write_row
 from vfa_jax.sums import Sum
+from vfa_jax.training.meter import Meter
 from vfa_jax.training.run import Run
 from vfa_jax.training.streams import Streams
 from vfa_jax.updates.experience import Experience
@@ -42,8 +43,8 @@ class ParallelPlay(struct.PyTreeNode):
     agent: Any
     task: Task
 
-    def begin(self, state: PyTree, streams: Streams) -> tuple[PyTree, Member, jax.Array]:
-        """The agent's state, the position and the action before the first step."""
+    def begin(self, state: PyTree, streams: Streams) -> tuple[PyTree, Member, jax.Array, Meter]:
+        """The agent's state, the position, the action and the meter before the first step."""
         stepper, count = self.task.stepper, self.agent.environments
 
         def first(number: jax.Array) -> Member:
@@ -53,7 +54,12 @@ class ParallelPlay(struct.PyTreeNode):
             latest = Experience(s, jnp.zeros(()), s, jnp.bool(False), jnp.bool(False), jnp.int32(0))
             return Member(position, s, latest, Sum.zero(), jnp.int32(0))
 
-        return state, jax.vmap(first)(jnp.arange(count)), blank_rows(jnp.int32(0), count)
+        members = jax.vmap(first)(jnp.arange(count))
+        return state, members, blank_rows(jnp.int32(0), count), Meter.zero()
+
+    def present(self, run_position: Member) -> Position:
+        """Where the first environment is."""
+        return jax.tree.map(lambda x: x[0], run_position.position)
 
     def until(self, run: Run, pause: jax.Array, last_episode: Any, bound: int | None) -> Run:
         """The run at the step `pause`, or once `last_episode` episodes have finished."""
@@ -103,6 +109,7 @@ class ParallelPlay(struct.PyTreeNode):
         def step(member: Member, action: jax.Array, number: jax.Array) -> Member:
             key = run.streams.transition_key(number, stepper.key_kind)
             (reward, s, *ends), position = stepper.step(key, member.position, action, params)
+            reward = stepper.spoiled(stepper.spoiled(reward, member.observation), s, ends[0])
             so_far = member.episode_return, member.episode_length
             total, length = jax.tree.map(lambda x: jnp.where(member.over, 0, x), so_far)
             latest = Experience(member.observation, reward, s, *ends, action)  # type: ignore[call-arg]

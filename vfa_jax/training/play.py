@@ -12,6 +12,7 @@ from vfa_jax.envs.stepping import Position
 from vfa_jax.envs.task import Task
 from vfa_jax.fields import PyTree
 from vfa_jax.native import is_kernel, is_native, once, region
+from vfa_jax.training.meter import Meter
 from vfa_jax.training.run import Run
 from vfa_jax.training.streams import BLOCK, Streams
 
@@ -22,14 +23,19 @@ class Play(struct.PyTreeNode):
     agent: Agent
     task: Task
 
-    def begin(self, state: PyTree, streams: Streams) -> tuple[PyTree, Position, jax.Array]:
-        """The agent's state, the position and the action before the first step."""
+    def begin(self, state: PyTree, streams: Streams) -> tuple[PyTree, Position, jax.Array, Meter]:
+        """The agent's state, the position, the action and the meter before the first step."""
         stepper, zero = self.task.stepper, jnp.int32(0)
         key = streams.reset_key(zero, stepper.key_kind)
         observation, position = stepper.first(key, self.task.env_params)
         tick = streams.tick(zero, zero, between_episodes=True)
         state, action = self.agent.start(state, observation, tick)
-        return state, position, jnp.int32(action)
+        meter = Meter.zero().with_total(lambda total: stepper.spoiled(total, observation))
+        return state, position, jnp.int32(action), meter
+
+    def present(self, run_position: Position) -> Position:
+        """Where the environment is."""
+        return run_position
 
     def in_step(self, run: Run, pause: jax.Array, bound: int | None) -> Run:
         """Through any ends of episodes, so that a batch of runs never waits for one of them."""
@@ -102,12 +108,13 @@ class Play(struct.PyTreeNode):
         outcome, position = once(lambda: stepper.step(key, run.position, run.action, params))
         tick = run.streams.tick(meter.step, meter.episode, between_episodes=False)
         state, action = self.agent.step(run.agent_state, outcome, tick)
+        reward = stepper.spoiled(outcome.reward, outcome.observation, outcome.terminated)
         return run._replace(
             agent_state=state,
             position=position,
             action=jnp.int32(action),
             episode_over=outcome.terminated | outcome.truncated,
-            meter=meter.after_step(outcome.reward),
+            meter=meter.after_step(reward),
         )
 
     def _next_episode(self, run: Run) -> Run:
@@ -125,7 +132,7 @@ class Play(struct.PyTreeNode):
             position=position,
             action=jnp.int32(action),
             episode_over=jnp.bool(False),
-            meter=meter,
+            meter=meter.with_total(lambda total: stepper.spoiled(total, observation)),
         )
 
 

@@ -41,7 +41,7 @@ class Run(NamedTuple):
     meter: Meter
     points: jax.Array
     sound_points: jax.Array
-    """How many points were taken while all weights were finite."""
+    """How many points were taken while all weights and observations were finite."""
     curves: dict[str, jax.Array]
     halted: jax.Array
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from vfa_jax.agents.protocol import Tick
-from vfa_jax.envs.inspection import FAST_KEYS
+from vfa_jax.envs.stepping import FAST_KEYS
 from vfa_jax.rows import read_row
 
 BLOCK = 128
