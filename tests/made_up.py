@@ -17,7 +17,7 @@ KEYS = {"agent": "agents", "env": "env.name", "states": "env.params.states", "tr
 
 
 def results(curves, metric="episode_return", diverged=None, **grid):
-    """`curves` is (*grid, seeds, points). A diverged run is infinitely bad from its second point."""
+    """`curves` is (*grid, seeds, points). A diverged run fails at its second point."""
     curves = np.array(curves, np.float32)
     dims, (*_, seeds, points) = [*grid, "seed", "step"], curves.shape
     diverged = np.zeros(curves.shape[:-1], bool) | (False if diverged is None else diverged)

@@ -85,7 +85,7 @@ def _constants(params: Any, names: tuple[str, ...]) -> Constants:
 
 
 def _policy(env: Any, changed: list[bool], name: str) -> Any:
-    policy = getattr(env, name, None)
+    policy: Any = getattr(env, name, None)
     if np.ndim(policy) > 1 and wrapping.outdated(env, changed, name):
         raise ConfigError(
             f"env.name: a wrapper changes the observations by which `{name}` picks its rows; give "

@@ -1,7 +1,7 @@
 """An environment's parameters as named fields, whatever kind of record holds them."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import jax
@@ -27,7 +27,7 @@ def _comparable(x: Any) -> Any:
         x = jax.random.key_data(x)
     if isinstance(x, np.ndarray | jax.Array):
         return x.shape, str(x.dtype), np.asarray(x).tobytes()
-    return type(x), x if type(x).__hash__ else id(x)
+    return type(x), x if isinstance(x, Hashable) else id(x)
 
 
 def fields_of(params: Any) -> dict[str, Any]:

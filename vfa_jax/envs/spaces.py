@@ -24,7 +24,7 @@ class Declared(NamedTuple):
 
 def declared_by(space: Any, observation: PyTree) -> Declared | None:
     """In the order of the observation's leaves. None unless the space describes all of them."""
-    if jax.tree.structure(observation).num_leaves == 1 and not hasattr(space, "spaces"):
+    if len(jax.tree.leaves(observation)) == 1 and not hasattr(space, "spaces"):
         found = _of_array(space)
         size = math.prod(jax.tree.leaves(observation)[0].shape)
         return found if found and found.whole.size == size else None
@@ -47,7 +47,7 @@ def _joined(parts: list[Declared | None]) -> Declared | None:
     if not parts or any(part is None for part in parts):
         return None
     low, high, whole = zip(*parts, strict=True)
-    join = np.concatenate if is_concrete(low, high) else jnp.concatenate
+    join: Any = np.concatenate if is_concrete(low, high) else jnp.concatenate
     return Declared(join(low), join(high), np.concatenate(whole))
 
 

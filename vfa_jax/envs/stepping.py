@@ -144,7 +144,7 @@ class Stepper:
             observation = _cast(observation, self.dtypes)
         if self.resets_itself:
             following = _cast(following, _dtypes(observation))
-        if jax.tree.structure(state) == jax.tree.structure(position.state):
+        if _shapes(state) == _shapes(position.state):
             state = jax.tree.map(_still_float, state, position.state)
         reward = jnp.asarray(reward, float).reshape(())
         flags = (jnp.asarray(flag, bool).reshape(()) for flag in (terminated, truncated))
@@ -234,4 +234,4 @@ def _cast(tree: PyTree, dtypes: Any) -> PyTree:
         return leaf.astype(jax.dtypes.canonicalize_dtype(dtype))
 
     leaves, structure = jax.tree.flatten(tree)
-    return structure.unflatten([cast(*pair) for pair in zip(leaves, dtypes, strict=True)])
+    return jax.tree.unflatten(structure, [cast(*x) for x in zip(leaves, dtypes, strict=True)])

@@ -16,8 +16,10 @@ from vfa_jax.envs.stepping import Stepper
 from vfa_jax.errors import ConfigError
 from vfa_jax.fields import is_concrete
 
-_DYNAMICS = ("step", "reset", "step_env", "reset_env", "move", "first_state", "is_terminated")
-_DYNAMICS += ("get_obs", "observe")
+_DYNAMICS = (
+    *("step", "reset", "step_env", "reset_env", "move", "first_state", "is_terminated"),
+    *("get_obs", "observe"),
+)
 
 
 class Task(struct.PyTreeNode):

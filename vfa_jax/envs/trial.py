@@ -21,8 +21,8 @@ _programs: dict[str, Any] = {}
 class Seen(NamedTuple):
     """Of all observations that are finite and not terminal."""
 
-    low: np.ndarray
-    high: np.ndarray
+    low: Any
+    high: Any
     whole: np.ndarray
     final_differs: np.ndarray
     """Whether an episode went on from another observation than info["final_observation"]."""

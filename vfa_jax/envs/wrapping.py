@@ -134,4 +134,4 @@ class _Marking(GymnaxWrapper):
     def _with_marks(self, tree: PyTree, role: str) -> PyTree:
         leaves, structure = jax.tree.flatten(tree)
         names = (f"{self._marked_depth} {role} {i}" for i in itertools.count())
-        return structure.unflatten(list(map(marked, leaves, names)))
+        return jax.tree.unflatten(structure, map(marked, leaves, names))

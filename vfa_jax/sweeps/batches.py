@@ -34,7 +34,7 @@ class Structure:
         whole, stepper = jax.tree.structure(loop), loop.task.stepper
         if not stepper.is_own:
             return cls(whole, whole)
-        task = loop.task.replace(stepper=dataclasses.replace(stepper, env=None))
+        task = loop.task.replace(stepper=dataclasses.replace(stepper, env=None, edition=None))
         return cls(whole, jax.tree.structure(loop.replace(task=task)))
 
 

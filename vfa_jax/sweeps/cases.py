@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from vfa_jax.agents.protocol import Agent
-from vfa_jax.envs.catalog import NamedTask, build_task
+from vfa_jax.envs.catalog import Memo, NamedTask, build_task
 from vfa_jax.envs.task import Task
 from vfa_jax.identity import afresh, holds_own, is_own
 from vfa_jax.sweeps import components, paths
@@ -57,7 +57,7 @@ class Case:
         return max(map(len, self.picks.values()), default=1)
 
 
-def expand(arm: Arm) -> Iterator[Case]:
+def expand(arm: Arm, memo: Memo) -> Iterator[Case]:
     """All the cases of an arm.
 
     Where a name is swept, a key goes to the names that have it, and one that none has is refused.
@@ -66,18 +66,17 @@ def expand(arm: Arm) -> Iterator[Case]:
     first_values = {path: 0 for path in arm.axes if path not in naming}
     named = _settings(arm, naming)
     variants = [sections_at(arm, names | first_values) for names in named]
-    own_keys = [_keys(sections) for sections in variants]
+    own_keys = [_keys(sections, memo) for sections in variants]
     for title in paths.SECTIONS:
         known = {key: None for keys in own_keys for key in keys.get(title, ())}
         for sections in variants:
             with_known_keys(_entries(sections, title), known, _prefix(title))
 
-    tasks: dict[Any, NamedTask] = {}
     for names, sections, keys in zip(named, variants, own_keys, strict=True):
         used = [path for path in first_values if _has_key(keys, path)]
         numeric = [path for path in used if _is_plain_number(arm, sections, path)]
         first = _only_own_keys(sections, keys)
-        numeric = _unread_by_bind(first, numeric, tasks)
+        numeric = _unread_by_bind(first, numeric, memo)
         if any(path in arm.searched and path not in numeric for path in used):
             # Searched keys go together, so each trial is then a case.
             numeric = [path for path in numeric if path not in arm.searched]
@@ -85,14 +84,15 @@ def expand(arm: Arm) -> Iterator[Case]:
         for picks in _settings(arm, [path for path in used if path not in numeric]):
             choices = names | picks
             chosen = _only_own_keys(sections_at(arm, first_values | choices), keys)
-            agent, task, values = _build(chosen, tasks)
+            agent, task, values = _build(chosen, memo)
             numbers = numbers or {path: _numbers(arm, chosen, path) for path in numeric}
             yield Case(arm, agent, task, numbers, choices, values)
 
 
 def build_setting(sections: dict[str, Any]) -> tuple[Agent, Task]:
     """The agent and task of one setting, without the keys that are for other swept names."""
-    return _build(_only_own_keys(sections, _keys(sections)), {})[:2]
+    memo: Memo = {}
+    return _build(_only_own_keys(sections, _keys(sections, memo)), memo)[:2]
 
 
 def _settings(arm: Arm, keys: list[paths.Path]) -> list[dict[paths.Path, int]]:
@@ -124,14 +124,15 @@ def _entries(sections: dict[str, Any], title: str) -> dict[str, Any]:
     return {key: value for key, value in section.items() if key != "name"}
 
 
-def _keys(sections: dict[str, Any]) -> dict[str, list[str]]:
+def _keys(sections: dict[str, Any], memo: Memo) -> dict[str, list[str]]:
     titles = [
         title
         for title in paths.SECTIONS
         if title not in components.APPROXIMATORS or title in sections
     ]
     return {
-        title: list(components.section_keys(title, sections.get(title, {}))) for title in titles
+        title: list(components.section_keys(title, sections.get(title, {}), memo))
+        for title in titles
     }
 
 
@@ -163,12 +164,12 @@ def _is_plain_number(arm: Arm, sections: dict[str, Any], path: paths.Path) -> bo
 
 
 def _unread_by_bind(
-    sections: dict[str, Any], keys: list[paths.Path], tasks: dict[Any, NamedTask]
+    sections: dict[str, Any], keys: list[paths.Path], memo: Memo
 ) -> list[paths.Path]:
     """Those of the agent's keys that binding only passes on. Built-in agents declare the others."""
     if not keys or not is_own(components.agent_class(sections["agent"])):
         return keys
-    agent, spec = components.build_agent(sections), _task(sections["env"], tasks).task.spec
+    agent, spec = components.build_agent(sections), _task(sections["env"], memo).task.spec
     bound: Any = jax.tree.flatten_with_path(agent.bind(spec))
 
     def passes_on(key: paths.Path) -> bool:
@@ -212,10 +213,8 @@ def _numbers(arm: Arm, sections: dict[str, Any], path: paths.Path) -> np.ndarray
     return np.array([number(value) for value in values])
 
 
-def _build(
-    sections: dict[str, Any], tasks: dict[Any, NamedTask]
-) -> tuple[Agent, Task, dict[str, Any]]:
-    task, name, params = _task(sections["env"], tasks)
+def _build(sections: dict[str, Any], memo: Memo) -> tuple[Agent, Task, dict[str, Any]]:
+    task, name, params = _task(sections["env"], memo)
     agent = components.build_agent(sections)
     with afresh(holds_own(agent) or holds_own(task)):
         agent = agent.bind(task.spec)
@@ -225,12 +224,12 @@ def _build(
     return agent, task, values
 
 
-def _task(env: dict[str, Any], tasks: dict[Any, NamedTask]) -> NamedTask:
+def _task(env: dict[str, Any], memo: Memo) -> NamedTask:
     """The arm keeps its values alive, so each has its own `id`. Two may have one `repr`."""
     key = id(env["name"]), *((name, id(value)) for name, value in paths.leaves(env["params"]))
-    if key not in tasks:
-        tasks[key] = build_task(env["name"], env["params"])
-    return tasks[key]
+    if key not in memo:
+        memo[key] = build_task(env["name"], env["params"], memo)
+    return memo[key]
 
 
 def names_in(path: tuple[Any, ...]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from flax import linen as nn
 
 from vfa_jax.agents import AGENTS
 from vfa_jax.agents.protocol import Agent
-from vfa_jax.envs.catalog import task_keys
+from vfa_jax.envs.catalog import Memo, task_keys
 from vfa_jax.errors import ConfigError
 from vfa_jax.features import FEATURES, Features, from_function
 from vfa_jax.features.direct import StateFunction
@@ -54,10 +54,12 @@ def agent_class(section: Mapping[str, Any] | None) -> type[Agent]:
     return found
 
 
-def section_keys(title: str, section: Mapping[str, Any]) -> dict[str, Key]:
+def section_keys(
+    title: str, section: Mapping[str, Any], memo: Memo | None = None
+) -> dict[str, Key]:
     """The keys that go with a section's name."""
     if title == "env":
-        return task_keys(name_in(section, title), section.get("params", {}))
+        return task_keys(name_in(section, title), section.get("params", {}), memo)
     if title == "agent":
         return {k: v for k, v in keys_of(agent_class(section)).items() if k not in APPROXIMATORS}
     if title == "network":

@@ -11,6 +11,7 @@ import numpy as np
 
 from vfa_jax.agents.prediction import Prediction
 from vfa_jax.analysis.value_errors import ValueErrors
+from vfa_jax.envs.catalog import Memo
 from vfa_jax.envs.task import Task
 from vfa_jax.errors import ConfigError, match_name
 from vfa_jax.identity import afresh, digest, holds_own
@@ -92,9 +93,10 @@ def _remembered_square(setting: _Named) -> float:
 def make_plan(config: Config) -> Plan:
     """The plan, or a ConfigError for the first fault in any setting."""
     cases = []
+    memo: Memo = {}
     for arm in config.arms:
         with _naming(arm):
-            for case in expand(arm):
+            for case in expand(arm, memo):
                 check_budget(config.budget, case.task)
                 cases.append(case)
     return Plan(config, cases, Grid.of(cases))

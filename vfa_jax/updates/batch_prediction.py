@@ -110,7 +110,7 @@ def _first_weights(v: Any, given: PyTree, pairs: Columns) -> PyTree:
 
 def draw_row(key: jax.Array, i: jax.Array, rows: Any) -> jax.Array:
     """The i-th of a key's uniform draws from `rows` rows."""
-    return jax.random.randint(jax.random.fold_in(key, i), (), 0, rows)
+    return jax.random.randint(jax.random.fold_in(key, i), (), 0, rows, jnp.int32)
 
 
 def _pairs(method: str, v: Any, observations: PyTree, targets: Any, actions: Any) -> Columns:
