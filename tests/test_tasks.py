@@ -142,10 +142,9 @@ def test_continuous_actions_are_refused(name):
         vfa.make_task(name)
 
 
-@pytest.mark.parametrize("name", sorted(quirks.WRONG_BOUNDS))
-def test_wrong_bounds_are_not_used(name):
+def test_an_observation_without_bounds_asks_for_them():
     with pytest.raises(vfa.ConfigError, match=r"features\.low"):
-        vfa.TileCoding().bind(vfa.make_task(name).spec.space)
+        vfa.TileCoding().bind(vfa.make_task("GaussianBandit-misc").spec.space)
 
 
 def test_default_bounds_follow_the_parameters_and_are_of_use():

@@ -92,7 +92,8 @@ class _Source:
 
     def __init__(self, factory: Any, arguments: Constants, is_own: bool) -> None:
         self.factory, self.given, self.is_own = factory, arguments.values, is_own
-        with identity.afresh(is_own):
+        # Some of gymnax's only step in float32, and then cannot hold 64-bit arrays.
+        with identity.afresh(is_own), jax.enable_x64(jax.enable_x64.value and is_own):
             made = factory if _is_made(factory) else _constructed(factory, self.given)
         self.env, params = made if _is_pair(made) else (made, None)
         adapters.refuse_other_kinds(self.env)

@@ -89,6 +89,8 @@ def _inspect(stepper: Stepper, params: Any) -> Findings:
     remembers = stepper.resets_itself and any(map(wrapping.has_users_step, layers))
     stepper = dataclasses.replace(stepper, looks_again=looks_again, remembers=remembers)
 
+    if stepper.x64:  # `train` passes Python's floats on, which promote otherwise than a sweep's
+        _first(stepper, params, {})
     traced = {name: x for name, x in fields.items() if all(map(is_numeric, jax.tree.leaves(x)))}
     try:
         first = _first(stepper, params, traced)

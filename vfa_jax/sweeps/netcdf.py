@@ -81,10 +81,8 @@ def read(path: Path) -> xr.Dataset:
 def open_checked(file: BinaryIO) -> Opened:
     """The dataset. If the file is sealed, its variables are only read when they are used."""
     is_sealed = sealed.is_sealed(file)
-    engine = "scipy" if file.read(3) == b"CDF" else "h5netcdf"  # NetCDF-3 or NetCDF-4
-    file.seek(0)
     with _as_damage():
-        results = xr.open_dataset(file, engine=engine, cache=False, decode_timedelta=False)
+        results = xr.open_dataset(file, engine="h5netcdf", cache=False, decode_timedelta=False)
         sums, *_ = (results.attrs.pop(name, None) for name in _OF_THE_FILE)
         if is_sealed:
             formats.check_format(results.attrs)

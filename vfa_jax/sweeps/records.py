@@ -13,7 +13,8 @@ from vfa_jax.sweeps.code_records import is_code_name, place_key
 from vfa_jax.sweeps.ranges import Range
 
 NOT_SET = "not set"
-OTHER_CODE, EDITED_CODE = "code that computes something else", "your code as it stands"
+EDITED = "edited"
+"""Both values of a `Difference` that lies in what code computes."""
 _TIME_LIMIT, _NO_LIMIT, _STEPS_WITHOUT_A_LIMIT = "env.params.max_steps_in_episode", 2**31 - 1, 1000
 
 Attributes = Mapping[str, Any]
@@ -42,7 +43,7 @@ def differences(stored: Attributes, new: Attributes) -> Iterator[Difference]:
                     key=found.key if label is None else f"agents.{label}: {found.key}"
                 )
     for part in code_records.edited_parts(*map(code_records.entries, (stored, new))):
-        yield Difference(part, OTHER_CODE, EDITED_CODE)
+        yield Difference(part, EDITED, EDITED)
 
 
 def changed_versions(stored: Sequence[Attributes], new: Attributes) -> str:

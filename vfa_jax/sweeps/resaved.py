@@ -12,7 +12,7 @@ from vfa_jax.sweeps.layout import SEARCH, Layout
 
 
 def as_written(results: xr.Dataset) -> xr.Dataset:
-    """With a sweep's order of dimensions and its types, which NetCDF-3 and `transpose` change."""
+    """With a sweep's order of dimensions and its types, which saving again can change."""
     for name, kind in ("diverged", "b"), ("reward_rate", "f"):
         if name not in results or results[name].dtype.kind != kind:
             raise ConfigError(f"is not a sweep's results any more: `{name}` is missing or changed")

@@ -48,6 +48,11 @@ class Store(Reader):
         """Refuses a sweep that differs from the folder's by more than seeds and swept values."""
         for stored in self.layouts:
             for key, *values in records.differences(stored.attributes, layout.attributes):
+                if values[0] is values[1] is records.EDITED:
+                    raise ConfigError(
+                        f"{key}: your code now computes something else than it did for the "
+                        f"results in {self.folder}; undo the edit, or choose another folder"
+                    )
                 before, now = (json.dumps(x, ensure_ascii=False)[:200] for x in values)
                 raise ConfigError(
                     f"{key}: is {now}, but {self.folder} holds results where it is {before}; only "
