@@ -1,4 +1,4 @@
-# Step size × λ for Sarsa(λ) on Mountain Car: 1,280 runs.
+# Step size × λ for Sarsa(λ) on Mountain Car: 1,344 runs.
 env:
   name: MountainCar-v0
   params: {max_steps_in_episode: 1000}
@@ -7,5 +7,5 @@ agent: {name: sarsa, discount: 1.0, trace: replacing, epsilon: 0.0}
 steps: 50_000
 seeds: 32
 sweep:
-  agent.step_size: {log: [0.002, 0.256], num: 8}
-  agent.trace_decay: [0, 0.5, 0.8, 0.9, 0.95]
+  agent.step_size: {log: [0.008, 0.256], num: 6}
+  agent.trace_decay: [0, 0.5, 0.8, 0.9, 0.95, 0.99, 1]
