@@ -47,7 +47,7 @@ def agent(**keys):
         ({"env": "no_such_module:Env"}, "env.name: cannot import"),
         ({"env": "json:JSONDecoder"}, "not a gymnax environment"),
         ({"env": "Pendulum-v1"}, "continuous actions"),
-        ({"env": "MetaMaze-misc"}, "features.low: these features need bounds"),
+        ({"env": "GaussianBandit-misc"}, "features.low: these features need bounds"),
         ({"features": None}, "features: this task has none of its own"),
         ({"features": "table"}, "table needs bounded whole numbers"),
         ({"features": {"name": "tile_coding", "tiles": 2.5}}, "features.tiles: .* integer"),

@@ -1,5 +1,7 @@
 """However runs are launched, split or measured, they are the same runs."""
 
+from unittest import mock
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -74,12 +76,12 @@ def test_both_paths_give_the_same_results(agent, budget, ordinary_path):
 
 
 @on_cpu
-def test_a_program_that_cannot_be_native_takes_the_ordinary_path():
-    before = programs._at_once.cache_info().misses
+def test_a_program_that_cannot_be_native_takes_the_ordinary_path(monkeypatch):
+    monkeypatch.setattr(programs, "_at_once", at_once := mock.Mock(wraps=programs._at_once))
     xr.testing.assert_allclose(
         vfa.sweep(MAZE | {"env": toy_tasks.Shuffling}), vfa.sweep(MAZE), atol=1e-5
     )
-    assert programs._at_once.cache_info().misses == before + 1
+    assert len({call.args for call in at_once.call_args_list}) == 1
 
 
 @on_cpu
@@ -138,7 +140,7 @@ def test_counts_and_sums_stay_right_past_2_to_the_24():
 
 def test_the_meter_counts_to_the_largest_budget():
     last = jnp.int32(2**31 - 2)
-    meter = Meter.zero()._replace(step=last, episode_began=last - 2).after_interval()
+    meter = Meter.zero()._replace(step=last, episode_began=last - 2).after_interval(is_sound=True)
     means = meter.after_step(jnp.float32(3)).after_episode().means()
     assert (means["episode_length"], means["reward_rate"]) == (3, 3)
 

@@ -98,7 +98,7 @@ def test_wider_weights_change_neither_the_trajectory_nor_the_features():
     np.testing.assert_allclose(wide.weights, narrow.weights, rtol=1e-3)
     learned, state = vfa.restore(wide, {"features": random_features}), jnp.ones(4)
     expected = wide.weights.values[0] @ random_features(state)
-    assert jax.jit(learned.values)(state) == pytest.approx(expected, rel=1e-5)
+    assert jax.jit(learned.values)(state) == pytest.approx(float(expected), rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ def test_in_a_browser(tmp_path):
     labels = [*made_up.HOSTILE[:3], "日本\x07" + "W" * 200]
     results = made_up.learning(agent=labels, **STEPS)
     results.attrs["config"] = json.dumps(
-        {"env": {"name": "</pre></title><script>alert(2)</script>"}}
+        json.loads(results.config) | {"env": {"name": "</pre></title><script>alert(2)</script>"}}
     )
     count, address = len(figures(page_of(results, tmp_path))), (tmp_path / "report.html").as_uri()
     events = []

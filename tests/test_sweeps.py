@@ -76,20 +76,20 @@ def test_an_episode_budget_gives_up_on_an_endless_or_diverged_run(agent):
     learns_meanwhile = agent != "monte_carlo"
     assert results.diverged.values.tolist() == [[False, True], [False, learns_meanwhile]]
     assert results.stalled.values.tolist() == [[False, False], [True, not learns_meanwhile]]
-    assert results.episode_length.notnull().any("episode").values.tolist() == [[1, 0], [0, 0]]
+    assert results.episode_length.mean("episode").values.tolist() == [[3, np.inf], [np.inf] * 2]
 
 
-def test_a_diverged_run_is_marked_spares_its_neighbours_and_is_nan_from_then_on():
+def test_a_diverged_run_is_marked_spares_its_neighbours_and_is_infinitely_bad_from_then_on():
     config = WALK | {"agent": {"name": "td", "trace_decay": 0.9}, "steps": 4000, "points": 400}
     results = vfa.sweep(config | {"sweep": {"agent.step_size": [0.1, 3]}})
     wild = results.sel(step_size=3)
     assert wild.diverged.all()
-    for name in "rmsve", "reward_rate":
-        gone = wild[name].isnull().values
+    for name, worst in ("rmsve", np.inf), ("reward_rate", -np.inf):
+        gone = (wild[name] == worst).values
         assert not gone[:, 0].any()
         assert gone[:, -1].all()
         assert (np.diff(gone.astype(int)) >= 0).all()
-    assert not np.isinf(wild.rmsve).any()
+    assert wild.rmsve.notnull().all()
     tame = vfa.sweep(config | {"sweep": {"agent.step_size": [0.1, 0.2]}})
     xr.testing.assert_equal(results.sel(step_size=0.1), tame.sel(step_size=0.1))
 

@@ -103,12 +103,25 @@ def traced(function: Callable[..., Any], *arguments: Any) -> Traced:
     """A function's identity. Call this `afresh`."""
     token = _identifying.set(True)
     try:
-        jaxpr, result = jax.make_jaxpr(lambda *x: function(*x), return_shape=True)(*arguments)
+        flat, leaves = _on_leaves(function, arguments)
+        jaxpr, result = jax.make_jaxpr(flat, return_shape=True)(*leaves)
     finally:
         _identifying.reset(token)
     inputs = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(arguments)]
     calls_python = any(map(_calls_python, equations_in(jaxpr)))
     return Traced(digest(_meaning(jaxpr, inputs)), calls_python, result)
+
+
+def shapes_of(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`jax.eval_shape`, for arguments that may hold a user's objects."""
+    flat, leaves = _on_leaves(function, arguments)
+    return jax.eval_shape(flat, *leaves)
+
+
+def _on_leaves(function: Callable[..., Any], arguments: Any) -> tuple[Callable[..., Any], Any]:
+    """JAX's caches would keep the arguments' structure alive, and an environment with it."""
+    leaves, structure = jax.tree.flatten(arguments)
+    return lambda *x: function(*jax.tree.unflatten(structure, x)), leaves
 
 
 def is_identifying() -> bool:

@@ -66,7 +66,7 @@ def all_tasks() -> dict[str, Callable[..., Any]]:
 
 def task_keys(name: Any, given: Mapping[str, Any], memo: Memo | None = None) -> dict[str, Key]:
     """The keys of a task: its constructor's arguments, then the fields of its parameters."""
-    return _source(name, given, memo)[1].keys
+    return dict(_source(name, given, memo)[1].keys)
 
 
 def build_task(name: Any, given: Mapping[str, Any], memo: Memo | None = None) -> NamedTask:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from vfa_jax import identity
 from vfa_jax.envs import wrapping
@@ -140,7 +141,7 @@ def _step(stepper: Stepper, params: Any, traced: dict[str, Any], position: Any) 
             traced = traced | {TIME_LIMIT: marked(traced[TIME_LIMIT], LIMIT.name)}
         return stepper.step(_key(stepper), position, action, with_fields(params, traced))
 
-    return possible(step, as_arrays(traced), position, jnp.int32(0))
+    return possible(step, as_arrays(traced), position, np.int32(0))
 
 
 def _traces(stepper: Stepper, params: Any, traced: dict[str, Any]) -> bool:
@@ -155,7 +156,7 @@ def _can_go_uncut(stepper: Stepper, params: Any) -> bool:
     """Whether `is_truncated` is all that cuts an episode."""
     env = stepper.cutting(always=False).env
     _, state = jax.eval_shape(lambda: env.reset(_key(stepper), params))
-    step = possible(lambda *x: env.step(_key(stepper), *x, params)[3:5], state, jnp.int32(0))
+    step = possible(lambda *x: env.step(_key(stepper), *x, params)[3:5], state, np.int32(0))
     return step.values[1] == NEVER
 
 
@@ -166,8 +167,11 @@ def _refuse_time_limit_as_termination(stepper: Stepper, params: Any, position: A
 
     if (limit := fields_of(params)[TIME_LIMIT]) is None:
         return
+    limits = np.full(2, as_arrays(limit))
     try:  # `out_axes=None` fails exactly if the result depends on the mapped argument
-        jax.eval_shape(jax.vmap(terminated, (None, 0), None), position, jnp.full(2, limit))
+        jax.eval_shape(
+            jax.vmap(terminated, (None, 0), None), position, np.full(2, as_arrays(limit))
+        )
     except ValueError:
         raise ConfigError(
             f"env.name: the environment's `terminated` flag depends on {TIME_LIMIT}, as in gymnax "

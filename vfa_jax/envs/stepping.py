@@ -19,6 +19,10 @@ FAST_KEYS, COMPATIBLE_KEYS = "philox4x32", "threefry2x32"
 _MOST_DTYPE_CHANGES = 8
 
 
+class UnlikeShapes(ConfigError):
+    """A step gives other shapes than a reset."""
+
+
 class Position(NamedTuple):
     """The environment's state. One that resets itself also leaves the observation of that state."""
 
@@ -197,7 +201,7 @@ def _refuse_unlike_final(following: PyTree, final: PyTree) -> None:
 def _refuse_unlike(first: PyTree, later: PyTree, what: str) -> None:
     if _shapes(first) != _shapes(later):
         before, after = (jax.tree.map(lambda x: list(x.shape), tree) for tree in (first, later))
-        raise ConfigError(
+        raise UnlikeShapes(
             f"env.name: the {what} has the shape {before} after a reset, but {after} after a step"
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 from gymnax.wrappers.purerl import GymnaxWrapper
 
 from vfa_jax import identity
@@ -95,7 +95,7 @@ def _flows(stepper: Stepper, params: Any) -> dict[Mark, Values]:
             env.step_env(key, env.reset_env(key, params)[1], action, params)
 
     try:
-        return possible(lambda action: play(env, action), jnp.int32(0)).flows
+        return possible(lambda action: play(env, action), np.int32(0)).flows
     except Exception:  # then all counts as changed, and a fault is met again without the marks
         return {}
 

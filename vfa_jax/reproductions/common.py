@@ -22,7 +22,7 @@ class Diverged(Exception):
 
 def tuned(scores: xr.DataArray, *keys: str) -> xr.DataArray:
     """Each seed's score at the step size, or `keys`, with the lowest mean, as the sources tune."""
-    means = scores.mean("seed").fillna(np.inf)  # a setting without runs never wins
+    means = scores.mean("seed", skipna=False).fillna(np.inf)
     return scores.isel(means.argmin(keys or ["step_size"]))  # type: ignore[arg-type]
 
 

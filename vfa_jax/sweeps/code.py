@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from vfa_jax.envs.task import Task
-from vfa_jax.identity import Traced, digest, holds_own, own_methods, traced, tracing_as
+from vfa_jax.identity import Traced, digest, holds_own, own_methods, shapes_of, traced, tracing_as
 from vfa_jax.training.loop import Loop
 from vfa_jax.training.run import Budget
 
@@ -127,7 +127,7 @@ def _trace_env(task: Task) -> Traced:
         return first(task, key), task.stepper.step(key, position, action, task.env_params)
 
     key = jax.eval_shape(lambda: jax.random.key(0, impl=task.stepper.key_kind))
-    return traced(all_calls, task, key, jax.eval_shape(first, task, key)[1], _ACTION)
+    return traced(all_calls, task, key, shapes_of(first, task, key)[1], _ACTION)
 
 
 def _trace_features(space: Any, features: Any, as_constant: bool = False) -> Traced:

@@ -13,6 +13,7 @@ from vfa_jax.agents.protocol import Outcome
 from vfa_jax.envs.catalog import make_task
 from vfa_jax.envs.parameters import TIME_LIMIT, fields_of, with_fields
 from vfa_jax.envs.spaces import declared_by
+from vfa_jax.envs.stepping import UnlikeShapes
 from vfa_jax.envs.task import Task
 from vfa_jax.envs.time_limits import UNKNOWN
 from vfa_jax.errors import ConfigError
@@ -107,6 +108,8 @@ def interface(trial: EnvTrial) -> Iterator[str]:
     """It is a gymnax 1.x environment that can be traced, and keeps time limits apart."""
     try:
         trial.task  # noqa: B018
+    except UnlikeShapes:
+        return  # the next rule's
     except ConfigError as error:
         if not str(error).startswith("env.name: ") or isinstance(trial.env, str):
             raise
@@ -116,7 +119,11 @@ def interface(trial: EnvTrial) -> Iterator[str]:
 @ENV_RULES.add("return the same structure and shapes from `reset_env` as from `step_env`.")
 def shapes(trial: EnvTrial) -> Iterator[str]:
     """Its observations and states keep their structure and shapes."""
-    stepper, params = trial.task.stepper, trial.task.env_params
+    try:
+        stepper, params = trial.task.stepper, trial.task.env_params
+    except UnlikeShapes as error:
+        yield str(error).removeprefix("env.name: ")
+        return
     seen, position = jax.eval_shape(lambda: stepper.first(trial.key, params))
     outcome, after = jax.eval_shape(
         lambda p: stepper.step(trial.key, p, jnp.int32(0), params), position
