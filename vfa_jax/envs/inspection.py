@@ -169,9 +169,7 @@ def _refuse_time_limit_as_termination(stepper: Stepper, params: Any, position: A
         return
     limits = np.full(2, as_arrays(limit))
     try:  # `out_axes=None` fails exactly if the result depends on the mapped argument
-        jax.eval_shape(
-            jax.vmap(terminated, (None, 0), None), position, np.full(2, as_arrays(limit))
-        )
+        jax.eval_shape(jax.vmap(terminated, (None, 0), None), position, limits)
     except ValueError:
         raise ConfigError(
             f"env.name: the environment's `terminated` flag depends on {TIME_LIMIT}, as in gymnax "
