@@ -24,7 +24,7 @@ import jax
 from speed import ACCELERATOR_RUNS, last_line, megabytes, rounded
 
 import vfa_jax as vfa
-from vfa_jax.agents.deep import DeepControl
+from vfa_jax.agents.deep.base import DeepControl
 
 SECONDS = 0.2
 LONG_EPISODE, FEWEST_STEPS = 2000, 128
@@ -206,7 +206,7 @@ def rates_in_turns(plain: Timed, *ours: Timed) -> list[float]:
 
 
 def through_train(row: Row, runs: int, steps: int) -> Timed:
-    from vfa_jax.sweeps.cases import build_setting
+    from vfa_jax.sweeps.planning.cases import build_setting
 
     agent, task = build_setting(row.sections)
     evaluation = vfa.Evaluation(**row.recording.get("evaluation", {}))

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import settings
 
 import vfa_jax as vfa
-from vfa_jax import native
+from vfa_jax.compiler import native
 
 # Much of the suite's time is tracing, where the collector would go over jaxprs that all stay alive.
 gc.set_threshold(100_000, 50, 100)
@@ -88,7 +88,7 @@ def ordinary_path(monkeypatch):
     """Call it, and later sweeps go all at once through vmap, as on a TPU."""
 
     def switch():
-        monkeypatch.setattr("vfa_jax.sweeps.programs._in_turn", lambda signature: None)
+        monkeypatch.setattr("vfa_jax.sweeps.planning.programs._sequential", lambda signature: None)
         monkeypatch.setattr("vfa_jax.sweeps.machine.runs_kernels", lambda: False)
 
     return switch

@@ -5,8 +5,9 @@ from unittest import mock
 
 import pytest
 
-from vfa_jax.sweeps import journal, work
-from vfa_jax.sweeps.collector import Collector
+from vfa_jax.sweeps import work
+from vfa_jax.sweeps.running import journal
+from vfa_jax.sweeps.running.collector import Collector
 
 WALK = {
     "env": "random_walk",

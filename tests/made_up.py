@@ -5,7 +5,7 @@ import json
 import numpy as np
 import xarray as xr
 
-from vfa_jax.failure import worst
+from vfa_jax.schema.failure import worst
 
 HOSTILE = [
     "<script>alert(1)</script><img src=x onerror=alert(1)>",

@@ -9,7 +9,7 @@ from flax import struct
 from gymnax.environments import environment, spaces
 
 import vfa_jax as vfa
-from vfa_jax.envs import finite
+from vfa_jax.envs.textbook import finite
 from vfa_jax.testing.maze import Maze
 
 END = -1
@@ -118,3 +118,18 @@ class FiveValues(Loop):
             self, key, state, action, params
         )
         return obs, state, reward, ended | cut, info
+
+
+def rollout(task, steps):
+    """Observations, actions, rewards and terminations under random actions, through `env.step`."""
+
+    def step(carry, key):
+        observation, state = carry
+        action = jax.random.randint(jax.random.fold_in(key, 1), (), 0, task.spec.actions)
+        after, state, reward, ended, _, info = task.env.step(key, state, action, task.env_params)
+        return (after, state), (observation, action, reward, ended, info["final_observation"])
+
+    first = task.env.reset(jax.random.key(0), task.env_params)
+    keys = jax.random.split(jax.random.key(1), steps)
+    scan = functools.partial(jax.lax.scan, step)
+    return jax.jit(scan, compiler_options={"xla_backend_optimization_level": 1})(first, keys)[1]

@@ -1,19 +1,24 @@
 """Agents: a value function, an update and a policy behind one protocol."""
 
-from vfa_jax.agents.batch_control import LSPI, FittedQ
-from vfa_jax.agents.differential import DifferentialSarsa
-from vfa_jax.agents.dqn import DQN, QRC
-from vfa_jax.agents.emphatic import EmphaticTD
-from vfa_jax.agents.episodic import LambdaReturn, LambdaReturnSarsa, MonteCarlo, MonteCarloControl
-from vfa_jax.agents.gradient_td import GTD2, TDC, TDRC, GreedyGQ
-from vfa_jax.agents.least_squares import LSMC, LSTD
-from vfa_jax.agents.n_step import NStepSarsa, NStepTD
-from vfa_jax.agents.pqn import PQN
+from vfa_jax.agents.batch.control import LSPI, FittedQ
+from vfa_jax.agents.batch.least_squares import LSMC, LSTD
+from vfa_jax.agents.batch.replay_sgd import ReplaySGD
+from vfa_jax.agents.deep.dqn import DQN, QRC
+from vfa_jax.agents.deep.pqn import PQN
+from vfa_jax.agents.deep.stream_q import StreamQ
+from vfa_jax.agents.incremental.differential import DifferentialSarsa
+from vfa_jax.agents.incremental.emphatic import EmphaticTD
+from vfa_jax.agents.incremental.episodic import (
+    LambdaReturn,
+    LambdaReturnSarsa,
+    MonteCarlo,
+    MonteCarloControl,
+)
+from vfa_jax.agents.incremental.gradient_td import GTD2, TDC, TDRC, GreedyGQ
+from vfa_jax.agents.incremental.n_step import NStepSarsa, NStepTD
+from vfa_jax.agents.incremental.td import TD, ExpectedSarsa, QLearning, Sarsa
+from vfa_jax.agents.incremental.true_online import TrueOnlineSarsa, TrueOnlineTD
 from vfa_jax.agents.protocol import Agent
-from vfa_jax.agents.replay_sgd import ReplaySGD
-from vfa_jax.agents.stream_q import StreamQ
-from vfa_jax.agents.td import TD, ExpectedSarsa, QLearning, Sarsa
-from vfa_jax.agents.true_online import TrueOnlineSarsa, TrueOnlineTD
 
 AGENTS: dict[str, type[Agent]] = {
     "monte_carlo": MonteCarlo,

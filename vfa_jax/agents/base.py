@@ -13,10 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from vfa_jax.agents.protocol import Agent, Outcome, TaskSpec, Tick
-from vfa_jax.approximators import Linear, Neural, Optimized
-from vfa_jax.errors import ConfigError
-from vfa_jax.features import FEATURES, Features
-from vfa_jax.fields import (
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import (
     Fraction,
     Matrix,
     NonNegative,
@@ -27,9 +25,11 @@ from vfa_jax.fields import (
     derived,
     is_concrete,
 )
-from vfa_jax.networks import Network
-from vfa_jax.optimizers import SGD, Optimizer
-from vfa_jax.schedules import Schedule, value_at
+from vfa_jax.updates.schedules import Schedule, value_at
+from vfa_jax.values.approximators import Linear, Neural, Optimized
+from vfa_jax.values.features import FEATURES, Features
+from vfa_jax.values.networks import Network
+from vfa_jax.values.optimizers import SGD, Optimizer
 
 DEFAULT_DISCOUNT = 0.99
 NETWORK_STEP_SIZE = 1e-3

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 
 from vfa_jax.agents.base import AgentState, Choice, Transition, ValueAgent
 from vfa_jax.agents.protocol import Outcome, TaskSpec, Tick
-from vfa_jax.fields import Fraction, Number, PyTree
-from vfa_jax.native import once
-from vfa_jax.policies import epsilon_greedy
-from vfa_jax.schedules import Schedule, value_at
+from vfa_jax.compiler.native import once
+from vfa_jax.schema.fields import Fraction, Number, PyTree
+from vfa_jax.updates.policies import epsilon_greedy
+from vfa_jax.updates.schedules import Schedule, value_at
 
 
 class Control(ValueAgent):

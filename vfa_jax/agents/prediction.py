@@ -8,10 +8,10 @@ import numpy as np
 
 from vfa_jax.agents.base import Choice, ValueAgent, first_given
 from vfa_jax.agents.protocol import TaskSpec, Tick
-from vfa_jax.errors import ConfigError
-from vfa_jax.features import Table
-from vfa_jax.fields import Matrix, PyTree, as_array, derived, is_concrete
-from vfa_jax.policies import checked_probabilities, sample
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import Matrix, PyTree, as_array, derived, is_concrete
+from vfa_jax.updates.policies import checked_probabilities, sample
+from vfa_jax.values.features import Table
 
 
 class FixedBehavior(ValueAgent):

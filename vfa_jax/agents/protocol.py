@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from flax import struct
 
-from vfa_jax.features import Features, Space
-from vfa_jax.fields import MAX_COUNT, PyTree, static
+from vfa_jax.schema.fields import MAX_COUNT, PyTree, static
+from vfa_jax.values.features import Features, Space
 
 
 class TaskSpec(struct.PyTreeNode):

@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 
 from vfa_jax.envs.model import Model
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import MAX_COUNT
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import MAX_COUNT
 
 _NEGLIGIBLE = 1e-12
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from vfa_jax.agents import AGENTS
-from vfa_jax.agents.emphatic import EmphaticTD
-from vfa_jax.agents.episodic import MonteCarloMethod
-from vfa_jax.agents.gradient_td import GradientTD
-from vfa_jax.agents.least_squares import Solver
-from vfa_jax.agents.replay_sgd import ReplaySGD
+from vfa_jax.agents.batch.least_squares import Solver
+from vfa_jax.agents.batch.replay_sgd import ReplaySGD
+from vfa_jax.agents.incremental.emphatic import EmphaticTD
+from vfa_jax.agents.incremental.episodic import MonteCarloMethod
+from vfa_jax.agents.incremental.gradient_td import GradientTD
 from vfa_jax.analysis.problem import MAX_ENTRIES, Problem, TooLarge
-from vfa_jax.fields import MAX_COUNT
-from vfa_jax.schedules import Schedule
+from vfa_jax.schema.fields import MAX_COUNT
+from vfa_jax.updates.schedules import Schedule
 
 _MOST_PIECES = 20_000  # a schedule is followed in this many constant pieces at most
 _ZERO = 1e-12  # an eigenvalue below this share of the largest

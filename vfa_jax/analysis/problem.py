@@ -10,13 +10,13 @@ import scipy.sparse
 
 from vfa_jax.agents.prediction import Prediction
 from vfa_jax.analysis.chain import Chain, solve_discounted, sum_over_time
+from vfa_jax.compiler.identity import afresh, holds_own
 from vfa_jax.envs.model import Model
 from vfa_jax.envs.task import Task
-from vfa_jax.errors import ConfigError
-from vfa_jax.features import Features
-from vfa_jax.fields import MAX_COUNT
-from vfa_jax.identity import afresh, holds_own
-from vfa_jax.vectors import Sparse
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import MAX_COUNT
+from vfa_jax.values.features import Features
+from vfa_jax.values.vectors import Sparse
 
 MAX_ENTRIES = 2**25
 """Of the states × features that are ever active, where a dense matrix is needed."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from vfa_jax.errors import ConfigError
+from vfa_jax.schema.errors import ConfigError
 
 app = typer.Typer(
     help="Value-function approximation for reinforcement learning, thousands of runs at once.",

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from vfa_jax.cli.common import app, as_a_command, show
-from vfa_jax.errors import ConfigError, StorageWarning
+from vfa_jax.schema.errors import ConfigError, StorageWarning
 
 ConfigArgument = Annotated[
     str, typer.Argument(metavar="CONFIG", help="A YAML file, or a bundled config such as demo.")
@@ -47,8 +47,8 @@ def run(
     with as_a_command():
         if out is None and not dry_run:
             raise ConfigError("--out: is missing; give a folder for the results")
+        from vfa_jax.results.folder import RESULTS
         from vfa_jax.sweeps.api import prepared
-        from vfa_jax.sweeps.folder import RESULTS
 
         with prepared(config, out, overrides or (), shard, None if dry_run else scheduler) as sweep:
             if dry_run or out is None:
@@ -73,7 +73,7 @@ def status(
 ) -> None:
     """Show how many of a folder's runs are done."""
     with as_a_command():
-        from vfa_jax.sweeps import status
+        from vfa_jax.results import status
 
         warnings.simplefilter("ignore", StorageWarning)  # its lines say the same
         typer.echo("\n".join(status.status(folder.expanduser())))
@@ -93,7 +93,7 @@ def analyze(config: ConfigArgument, overrides: Overrides = None) -> None:
 def list_names() -> None:
     """Show the tasks, features, agents and bundled configs, with their keys."""
     with as_a_command():
-        from vfa_jax.listing import listing
+        from vfa_jax.cli.listing import listing
 
         show(listing())
 
@@ -120,8 +120,8 @@ def _resumable() -> Iterator[None]:
 
 
 def _show_estimate(sweep: Any) -> None:
+    from vfa_jax.results.memory import in_words
     from vfa_jax.sweeps.estimate import estimate
-    from vfa_jax.sweeps.memory import in_words
 
     found = estimate(sweep)
     duration = "unknown, since no episode ended in a short trial"

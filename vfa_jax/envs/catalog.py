@@ -7,20 +7,28 @@ from typing import Any, NamedTuple
 import gymnax
 import jax
 
-from vfa_jax import identity
-from vfa_jax.envs import adapters, quirks
-from vfa_jax.envs.access_control import AccessControl
-from vfa_jax.envs.chains import Baird, BoyanChain, ChainWalk, TwoState
-from vfa_jax.envs.description import Describer
-from vfa_jax.envs.finite_mdp import FiniteMDP
-from vfa_jax.envs.inverted_pendulum import InvertedPendulum
+from vfa_jax.compiler import identity
+from vfa_jax.envs.adapters import quirks, wrappers
+from vfa_jax.envs.adapters.description import Describer
+from vfa_jax.envs.adapters.parameters import Constants, fields_of, with_fields
 from vfa_jax.envs.keys import PREFIX, arguments_in, as_parameter, as_plain, is_plain, parameter_keys
-from vfa_jax.envs.parameters import Constants, fields_of, with_fields
-from vfa_jax.envs.random_walk import RandomWalk
 from vfa_jax.envs.task import Task, default_params
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import Fraction
-from vfa_jax.validation import Key, checked, describe, keys_of, name_of, resolve, with_known_keys
+from vfa_jax.envs.textbook.access_control import AccessControl
+from vfa_jax.envs.textbook.chains import Baird, BoyanChain, ChainWalk, TwoState
+from vfa_jax.envs.textbook.finite_mdp import FiniteMDP
+from vfa_jax.envs.textbook.inverted_pendulum import InvertedPendulum
+from vfa_jax.envs.textbook.random_walk import RandomWalk
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import Fraction
+from vfa_jax.schema.validation import (
+    Key,
+    checked,
+    describe,
+    keys_of,
+    name_of,
+    resolve,
+    with_known_keys,
+)
 
 TASKS: dict[str, Callable[..., Any]] = {
     "random_walk": RandomWalk,
@@ -96,7 +104,7 @@ class _Source:
         with identity.afresh(is_own), jax.enable_x64(jax.enable_x64.value and is_own):
             made = factory if _is_made(factory) else _constructed(factory, self.given)
         self.env, params = made if _is_pair(made) else (made, None)
-        adapters.refuse_other_kinds(self.env)
+        wrappers.refuse_other_kinds(self.env)
         self.params = quirks.with_dependents(default_params(self.env) if params is None else params)
         self.fields = parameter_keys(self.params)
         self.keys = _constructor_keys(factory) | self.fields | {STICKY: Key(Fraction, 0.0)}
@@ -115,7 +123,7 @@ class _Source:
         if sticky not in self._describers:
             if len(self._describers) == _MOST_KEPT:
                 self._describers.clear()
-            env = adapters.adapted(self.env, self.params, sticky)
+            env = wrappers.adapted(self.env, self.params, sticky)
             self._describers[sticky] = Describer(env, self.is_own)
         return self._describers[sticky]
 
@@ -126,7 +134,7 @@ def _source(name: Any, given: Mapping[str, Any], memo: Memo | None) -> tuple[str
     else:
         spelled, factory = resolve(name, all_tasks(), "env.name", "task")
     if isinstance(factory, type) or _is_made(factory):
-        adapters.refuse_other_kinds(factory[0] if _is_pair(factory) else factory)
+        wrappers.refuse_other_kinds(factory[0] if _is_pair(factory) else factory)
     elif not callable(factory):
         raise ConfigError(f"env.name: {factory!r} is not a gymnax environment")
     arguments, x64 = (

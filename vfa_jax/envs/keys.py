@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from annotated_types import Ge, Le
 
-from vfa_jax.envs.parameters import TIME_LIMIT, fields_of, with_fields
-from vfa_jax.errors import ConfigError, own_spelling
-from vfa_jax.fields import MAX_COUNT, Count
-from vfa_jax.validation import REQUIRED, Key, alternatives, checked, keys_of, with_known_keys
+from vfa_jax.envs.adapters.parameters import TIME_LIMIT, fields_of, with_fields
+from vfa_jax.schema.errors import ConfigError, own_spelling
+from vfa_jax.schema.fields import MAX_COUNT, Count
+from vfa_jax.schema.validation import REQUIRED, Key, alternatives, checked, keys_of, with_known_keys
 
 PREFIX = "env.params."
 _Int32 = Annotated[int, Ge(-MAX_COUNT), Le(MAX_COUNT)]

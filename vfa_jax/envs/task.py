@@ -7,14 +7,14 @@ import jax
 from flax import struct
 
 from vfa_jax.agents.protocol import TaskSpec
-from vfa_jax.envs import adapters, quirks, time_limits
-from vfa_jax.envs.description import Describer
+from vfa_jax.envs.adapters import quirks, time_limits, wrappers
+from vfa_jax.envs.adapters.description import Describer
+from vfa_jax.envs.adapters.observations import bounds_of
+from vfa_jax.envs.adapters.parameters import TIME_LIMIT, Constants, fields_of, with_fields
+from vfa_jax.envs.adapters.stepping import Stepper
 from vfa_jax.envs.model import Model
-from vfa_jax.envs.observations import bounds_of
-from vfa_jax.envs.parameters import TIME_LIMIT, Constants, fields_of, with_fields
-from vfa_jax.envs.stepping import Stepper
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import is_concrete
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import is_concrete
 
 _DYNAMICS = (
     *("step", "reset", "step_env", "reset_env", "move", "first_state", "is_terminated"),
@@ -33,9 +33,9 @@ class Task(struct.PyTreeNode):
     @classmethod
     def from_env(cls, env: Any, params: Any = None) -> "Task":
         """The task of any gymnax environment with discrete actions, wrapped or not."""
-        adapters.refuse_other_kinds(env)
+        wrappers.refuse_other_kinds(env)
         params = quirks.with_dependents(default_params(env) if params is None else params)
-        return cls.described(Describer(adapters.adapted(env, params), is_own=True), params)
+        return cls.described(Describer(wrappers.adapted(env, params), is_own=True), params)
 
     @classmethod
     def described(cls, describe: Describer, params: Any) -> "Task":

@@ -5,11 +5,11 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.reporting.layout import Data
+from vfa_jax.reporting.dimensions import Data
 from vfa_jax.reporting.ranking import scored_tasks
 from vfa_jax.reporting.scoring import Scoring
 from vfa_jax.reporting.settings import Settings
+from vfa_jax.schema.errors import ConfigError
 
 
 def across_tasks(

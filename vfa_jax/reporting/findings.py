@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from vfa_jax.reporting import layout, words
+from vfa_jax.reporting import dimensions, words
 from vfa_jax.reporting.ranking import Scored
 from vfa_jax.reporting.scoring import with_seeds
 from vfa_jax.reporting.settings import Settings
@@ -61,7 +61,7 @@ def finding(scored: Scored, tuned: list[Tuned]) -> Finding:
 
 def census(results: xr.Dataset) -> str:
     """How many distinct runs there are, and how many failed."""
-    counted = layout.ran(results)
+    counted = dimensions.ran(results)
     if "setting" in results:
         is_copy = pd.Index(results.setting.values.ravel()).duplicated()
         counted = counted & ~results.setting.copy(data=is_copy.reshape(results.setting.shape))
@@ -122,7 +122,7 @@ def _score(tuned: Tuned) -> Iterator[str]:
 def _without_episodes(scored: Scored, settings: Settings) -> list[str]:
     if not isinstance(scored.data, xr.Dataset) or not scored.metric.startswith("episode_"):
         return []
-    n = settings.failures.sum() - settings.rows(with_seeds(layout.failed(scored.data))).sum()
+    n = settings.failures.sum() - settings.rows(with_seeds(dimensions.failed(scored.data))).sum()
     return [f"{words.count(n, 'run')} finished no episode, which counts as failing."] if n else []
 
 
@@ -148,6 +148,6 @@ def _edges(scored: Scored, tuned: list[Tuned]) -> Iterator[str]:
             if len(tuned) > 1
             else "The best setting"
         )
-        is_searched = set(each.edges) & set(layout.searched(scored.data))
+        is_searched = set(each.edges) & set(dimensions.searched(scored.data))
         where = "near the edge of the searched range" if is_searched else "on the edge of the grid"
         yield f"{whose} lies {where}, at {at}; a wider range may do better."

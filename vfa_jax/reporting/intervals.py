@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
-from vfa_jax.errors import ConfigError, match_name
 from vfa_jax.reporting import estimators
 from vfa_jax.reporting.scoring import checked_values, with_seeds
+from vfa_jax.schema.errors import ConfigError, match_name
 
 Statistic = Literal["mean", "median", "iqm"]
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from vfa_jax.errors import ConfigError
+from vfa_jax.schema.errors import ConfigError
 
 LEDGER = "vfa-checksums"
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from vfa_jax.reporting import layout
+from vfa_jax.reporting import dimensions
+from vfa_jax.reporting.dimensions import Data
 from vfa_jax.reporting.intervals import estimate
-from vfa_jax.reporting.layout import Data
 from vfa_jax.reporting.scoring import Scoring, as_scores, metric_of, scores
 from vfa_jax.reporting.settings import Settings
 
@@ -56,7 +56,7 @@ def rank(
 def scored_tasks(data: Data, metric: str | None, **scoring: Unpack[Scoring]) -> Iterator[Scored]:
     """Each task that has runs, scored when its turn comes, by a metric that suits it."""
     overall = data.name if isinstance(data, xr.DataArray) else metric_of(data, metric)
-    for task, part in layout.tasks(data, overall):
+    for task, part in dimensions.tasks(data, overall):
         if settings := Settings.of(as_scores(part, metric, **scoring)):
             yield Scored(task, part, settings)
 

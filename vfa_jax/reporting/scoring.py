@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from vfa_jax.errors import ConfigError, match_name
-from vfa_jax.reporting import layout
-from vfa_jax.reporting.layout import Data
-from vfa_jax.sweeps import migration
+from vfa_jax.reporting import dimensions
+from vfa_jax.reporting.dimensions import Data
+from vfa_jax.results import migration
+from vfa_jax.schema.errors import ConfigError, match_name
 
 Direction = Literal["higher", "lower"]
 
 _DIRECTIONS: dict[str, Direction] = {
     **dict.fromkeys(("episode_return", "greedy_return", "reward_rate", "average_reward"), "higher"),
-    **dict.fromkeys((*layout.VALUE_ERRORS, "loss"), "lower"),
+    **dict.fromkeys((*dimensions.VALUE_ERRORS, "loss"), "lower"),
 }
 _RETURN_OF = {"episode_length": "episode_return", "greedy_length": "greedy_return"}
 _BLOCK = 2**20  # numbers filled at a time, so that a large sweep is never copied whole
@@ -77,7 +77,7 @@ def as_scores(data: Data, metric: str | None, **scoring: Unpack[Scoring]) -> xr.
     """The scores of results, or a user's own, with seeds last and a known direction."""
     if isinstance(data, xr.Dataset):
         found = scores(data, metric, **scoring)
-    elif metric or "last" in scoring or set(layout.TIME) & set(data.dims):
+    elif metric or "last" in scoring or set(dimensions.TIME) & set(data.dims):
         raise ConfigError("a DataArray must hold one score for each run; or pass the Dataset")
     else:
         found = with_seeds(checked_values(data)).transpose(..., "seed").astype(float)
@@ -93,7 +93,7 @@ def metric_of(results: xr.Dataset, metric: str | None) -> str:
         raise ConfigError("results: must be the Dataset of a sweep, with its variable `diverged`")
     if metric is None:
         return _default_metric(results)
-    dims = {*results.diverged.dims, layout.time_of(results)} & {*results.dims}
+    dims = {*results.diverged.dims, dimensions.time_of(results)} & {*results.dims}
     numbers = {str(name): x for name, x in results.data_vars.items() if x.dtype.kind in "iuf"}
     valid = [name for name, x in numbers.items() if {*x.dims} == dims]
     return match_name(metric, valid, "metric", "metric")
@@ -101,7 +101,7 @@ def metric_of(results: xr.Dataset, metric: str | None) -> str:
 
 def _default_metric(results: xr.Dataset) -> str:
     """The value error if every run has one, else the return if any has, else the reward rate."""
-    time, exists = layout.time_of(results), layout.ran(results)
+    time, exists = dimensions.time_of(results), dimensions.ran(results)
     if "rmsve" in results:
         own = _in_todays_format(results, "rmsve")
         at_the_end = own.rmsve.isel({time: -1}, missing_dims="ignore")
@@ -139,7 +139,7 @@ def checked_values(values: xr.DataArray) -> xr.DataArray:
     """Refuses a raw metric with NaN: leaving its gaps out would flatter slow learners."""
     if not isinstance(values, xr.DataArray):
         raise ConfigError("values: must be a DataArray, as vfa.stats.scores and curves give")
-    time = [dim for dim in layout.TIME if dim in values.dims]
+    time = [dim for dim in dimensions.TIME if dim in values.dims]
     is_nan = values.isnull()
     if ("long_name" in values.attrs and is_nan.any()) or (is_nan & ~is_nan.all(time)).any():
         raise ConfigError(
@@ -159,12 +159,12 @@ def _prepare(
 ) -> tuple[xr.DataArray, np.ndarray, dict[str, object]]:
     """A metric as (settings..., seed, time), which of its rows failed, and its attributes."""
     metric = metric_of(results, metric)
-    time, dims = layout.time_of(results), [*layout.swept(results), "seed"]
+    time, dims = dimensions.time_of(results), [*dimensions.swept(results), "seed"]
     own = _in_todays_format(results, metric)
     raw = with_seeds(own[metric])
     raw = (raw if time in raw.dims else raw.expand_dims(time)).transpose(*dims, time)
-    failed = with_seeds(layout.failed(results)).transpose(*dims).values
-    exists = with_seeds(layout.ran(results)).transpose(*dims).values
+    failed = with_seeds(dimensions.failed(results)).transpose(*dims).values
+    exists = with_seeds(dimensions.ran(results)).transpose(*dims).values
     if metric in ("episode_return", "episode_length"):
         failed = failed | np.isnan(raw.values).all(-1)
     elif failed.any():  # a run that does not have the metric has no score, even if it failed
@@ -184,7 +184,7 @@ def _prepare(
 def _in_todays_format(results: xr.Dataset, metric: str) -> xr.Dataset:
     """xarray opens a file of format 1 as it is. The caller's arrays stay unchanged."""
     is_whole = "reward_rate" in results and {"config", "dimensions"} <= results.attrs.keys()
-    if not (migration.is_old(results) and is_whole and layout.failed(results).any()):
+    if not (migration.is_old(results) and is_whole and dimensions.failed(results).any()):
         return results
     names = {metric, "reward_rate", "diverged", "stalled"} & results.data_vars.keys()
     return migration.upgraded(results[list(names)].compute().copy(deep=True))
@@ -193,9 +193,11 @@ def _in_todays_format(results: xr.Dataset, metric: str) -> xr.Dataset:
 def _unmarked_failures(results: xr.Dataset) -> xr.DataArray:
     """Failed runs whose curves do not show it, as in a selection that ends before they fail."""
     if "reward_rate" not in results:
-        return layout.failed(results)
-    end = results.reward_rate.isel({layout.time_of(results): -1}, drop=True, missing_dims="ignore")
-    return layout.failed(results) & (abs(end) != np.inf)
+        return dimensions.failed(results)
+    end = results.reward_rate.isel(
+        {dimensions.time_of(results): -1}, drop=True, missing_dims="ignore"
+    )
+    return dimensions.failed(results) & (abs(end) != np.inf)
 
 
 def _checked(better: Direction | None) -> str | None:

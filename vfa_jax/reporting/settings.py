@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from vfa_jax.reporting import layout
+from vfa_jax.reporting import dimensions
 
 ANY = "any"
 """Stands for the value of a key that an agent does not have."""
@@ -35,7 +35,7 @@ class Settings:
 
     @property
     def dims(self) -> list[str]:
-        return layout.swept(self.source)
+        return dimensions.swept(self.source)
 
     @functools.cached_property
     def scores(self) -> np.ndarray:
@@ -160,7 +160,7 @@ class Settings:
         """A column for each key, as typed."""
         columns = {}
         for dim in self.dims if dims is None else dims:
-            for name in layout.keys_along(self.source, [dim]):
+            for name in dimensions.keys_along(self.source, [dim]):
                 values, lacks = self.column(name), self.lacks(dim) & (name == dim)
                 columns[name] = (
                     np.where(lacks, ANY, values.astype(object)) if lacks.any() else values
@@ -173,7 +173,7 @@ class Settings:
         return {
             name: value
             for dim in (self.dims if dims is None else dims)
-            for name in layout.keys_along(self.source, [dim])
+            for name in dimensions.keys_along(self.source, [dim])
             if name != dim or not first.lacks(dim)[0]
             if (value := first.column(name).tolist()[0]) == value
         }

@@ -9,13 +9,13 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.reporting import layout, words
+from vfa_jax.reporting import dimensions, words
+from vfa_jax.reporting.dimensions import Data, Names
 from vfa_jax.reporting.intervals import estimate, paired
-from vfa_jax.reporting.layout import Data, Names
 from vfa_jax.reporting.ranking import Scored, beside, finite, scored_tasks
 from vfa_jax.reporting.scoring import Scoring
 from vfa_jax.reporting.settings import Settings
+from vfa_jax.schema.errors import ConfigError
 
 REPEATS = 20
 
@@ -155,9 +155,9 @@ def _winners(tuned: list[Tuned]) -> Settings:
 def _separate(scored: Scored, by: Names | None) -> list[str]:
     source = scored.settings.source
     if by is None:
-        return layout.agent_dims(source)
-    dims = layout.swept(source)
-    return [dim for dim in layout.chosen(by, [*dims, *scored.task], "by") if dim in dims]
+        return dimensions.agent_dims(source)
+    dims = dimensions.swept(source)
+    return [dim for dim in dimensions.chosen(by, [*dims, *scored.task], "by") if dim in dims]
 
 
 def _held_out(settings: Settings) -> np.ndarray:
@@ -202,7 +202,7 @@ def _edges(settings: Settings, winner: Settings, dims: list[str]) -> Iterator[st
     ties = settings[settings.sound_means == winner.sound_means[0]]
     for dim in dims:
         rivals = settings[~settings.lacks(dim)]
-        for agent in set(layout.agent_dims(source)) - {dim}:
+        for agent in set(dimensions.agent_dims(source)) - {dim}:
             rivals = rivals[rivals.positions[agent] == winner.positions[agent][0]]
         for name, at in winner.named([dim]).items():
             values, limits = rivals.column(name), _NO_FURTHER.get(_last_part(source, name), ())
@@ -216,4 +216,4 @@ def _edges(settings: Settings, winner: Settings, dims: list[str]) -> Iterator[st
 
 
 def _last_part(source: xr.DataArray, name: str) -> str:
-    return layout.key_of(source, name).split(".")[-1]
+    return dimensions.key_of(source, name).split(".")[-1]

@@ -14,13 +14,13 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from vfa_jax.errors import ConfigError, match_name
 from vfa_jax.reporting import outputs
 from vfa_jax.reporting.plot import style
 from vfa_jax.reproductions import DEFAULT, LONG, REPRODUCTIONS
 from vfa_jax.reproductions.checks import RULE, Check
 from vfa_jax.reproductions.common import Diverged
 from vfa_jax.reproductions.lab import Lab, Reproduction
+from vfa_jax.schema.errors import ConfigError, match_name
 
 PAGE, FIGURES, SWEEPS = "reproductions.md", "figures", "sweeps"
 

@@ -11,9 +11,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 import vfa_jax as vfa
+from vfa_jax.config.reading import bundled_configs
 from vfa_jax.reporting import plot
 from vfa_jax.reproductions.checks import Check
-from vfa_jax.sweeps.reading import bundled_configs
 
 _NO_EFFECT_ON_RUNS = {"reproductions", "reporting", "cli"}
 

@@ -1,1 +1,1 @@
-"""Config, plan, execute, store: the only layer that knows of devices, threads and disks."""
+"""A config is planned, run and restored."""

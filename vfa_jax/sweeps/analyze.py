@@ -13,12 +13,12 @@ from vfa_jax.agents.prediction import Prediction
 from vfa_jax.analysis.chain import optimal_action_values
 from vfa_jax.analysis.expected_update import ExpectedUpdate
 from vfa_jax.analysis.problem import Problem
-from vfa_jax.errors import ConfigError
-from vfa_jax.sweeps import provenance
-from vfa_jax.sweeps.cases import Case
-from vfa_jax.sweeps.config import parse_config
-from vfa_jax.sweeps.plan import Plan, make_plan
-from vfa_jax.sweeps.reading import Source, read_config
+from vfa_jax.config.parsing import parse_config
+from vfa_jax.config.reading import Source, read_config
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.sweeps.planning import provenance
+from vfa_jax.sweeps.planning.cases import Case
+from vfa_jax.sweeps.planning.plan import Plan, make_plan
 from vfa_jax.training.run import Budget
 
 MAX_SETTINGS = 10_000

@@ -10,22 +10,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from vfa_jax.sweeps import code_records, journal, records
-from vfa_jax.sweeps.batches import Batch, make_batches
-from vfa_jax.sweeps.collector import Collector
-from vfa_jax.sweeps.config import parse_config
-from vfa_jax.sweeps.edits import with_stored_settings
-from vfa_jax.sweeps.execution import Local
-from vfa_jax.sweeps.jobs import make_jobs, repeats
-from vfa_jax.sweeps.layout import Layout
-from vfa_jax.sweeps.outline import make_layout
-from vfa_jax.sweeps.plan import make_plan
-from vfa_jax.sweeps.program_cache import forget_old_code
-from vfa_jax.sweeps.progress import Progress
-from vfa_jax.sweeps.reading import Source, read_config
-from vfa_jax.sweeps.results import Results, check_fits, count_missing, run_bytes
-from vfa_jax.sweeps.shards import Shard
-from vfa_jax.sweeps.store import Folder, Store
+from vfa_jax.config.parsing import parse_config
+from vfa_jax.config.reading import Source, read_config
+from vfa_jax.results import code_records, records
+from vfa_jax.results.arrays import Results, check_fits, count_missing, run_bytes
+from vfa_jax.results.layout import Layout
+from vfa_jax.results.store import Folder, Store
+from vfa_jax.sweeps.planning.batches import Batch, make_batches
+from vfa_jax.sweeps.planning.edits import with_stored_settings
+from vfa_jax.sweeps.planning.plan import make_plan
+from vfa_jax.sweeps.planning.program_cache import forget_old_code
+from vfa_jax.sweeps.planning.result_shapes import make_layout
+from vfa_jax.sweeps.planning.shards import Shard
+from vfa_jax.sweeps.running import journal
+from vfa_jax.sweeps.running.collector import Collector
+from vfa_jax.sweeps.running.execution import Local
+from vfa_jax.sweeps.running.jobs import make_jobs, repeats
+from vfa_jax.sweeps.running.progress import Progress
 
 
 def sweep(
@@ -124,7 +125,7 @@ def prepared(
         forget_old_code({batch.code for batch in batches})
         executor: Any = Local()
         if scheduler is not None:
-            from vfa_jax.sweeps.cluster import connected  # Dask is an extra
+            from vfa_jax.sweeps.running.cluster import connected  # Dask is an extra
 
             executor = stack.enter_context(connected(scheduler))
         executor.check(batches)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vfa_jax.sweeps import execution
+from vfa_jax.results.arrays import Piece, run_bytes
 from vfa_jax.sweeps.api import Sweep
-from vfa_jax.sweeps.jobs import Job, make_jobs
-from vfa_jax.sweeps.programs import Signature
-from vfa_jax.sweeps.results import Piece, run_bytes
+from vfa_jax.sweeps.planning.programs import Signature
+from vfa_jax.sweeps.running import execution
+from vfa_jax.sweeps.running.jobs import Job, make_jobs
 from vfa_jax.sweeps.work import Work
 
 MOST_TRIED = 6

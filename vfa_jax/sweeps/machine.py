@@ -7,8 +7,8 @@ from typing import Any
 
 import jax
 
-from vfa_jax.sweeps import cgroups
-from vfa_jax.sweeps.memory import free_memory
+from vfa_jax.results import cgroups
+from vfa_jax.results.memory import free_memory
 
 COPIES_OF_STATE = 6
 """How many times its state a run may take while it is computed: inputs, outputs, temporaries."""

@@ -12,22 +12,24 @@ import xarray as xr
 from flax import struct
 from jax.flatten_util import ravel_pytree
 
+from vfa_jax.compiler.identity import holds_own
+from vfa_jax.config.axes import label, to_json
+from vfa_jax.config.components import names_code, section_keys, values_used
+from vfa_jax.config.parsing import TRIALS, Arm, parse_config
 from vfa_jax.envs.catalog import TASKS
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import Number, PyTree, static
-from vfa_jax.identity import holds_own
-from vfa_jax.policies import epsilon_greedy
-from vfa_jax.precision import recast, widened
-from vfa_jax.sweeps import code_records, paths, provenance, store
-from vfa_jax.sweeps.axes import label, to_json
-from vfa_jax.sweeps.cases import build_setting, sections_at
-from vfa_jax.sweeps.code import Identifier, values_of
-from vfa_jax.sweeps.code_records import comparable
-from vfa_jax.sweeps.components import names_code, section_keys, values_used
-from vfa_jax.sweeps.config import TRIALS, Arm, parse_config
-from vfa_jax.sweeps.programs import WIDENED
+from vfa_jax.results import code_records, store
+from vfa_jax.results.code_records import comparable
+from vfa_jax.schema import paths
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import Number, PyTree, static
+from vfa_jax.schema.validation import name_of, with_known_keys
+from vfa_jax.sweeps.planning import provenance
+from vfa_jax.sweeps.planning.cases import build_setting, sections_at
+from vfa_jax.sweeps.planning.code import Identifier, values_of
+from vfa_jax.sweeps.planning.programs import WIDENED
 from vfa_jax.training.rounding import Precision
-from vfa_jax.validation import name_of, with_known_keys
+from vfa_jax.updates.policies import epsilon_greedy
+from vfa_jax.values.precision import recast, widened
 
 _ONLY_FOR_LEARNING = (
     "optimizer",

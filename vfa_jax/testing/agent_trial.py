@@ -12,21 +12,21 @@ import xarray as xr
 from jax.flatten_util import ravel_pytree
 
 from vfa_jax.agents.protocol import Agent, Outcome, ParallelAgent, Tick
+from vfa_jax.compiler.cpu.sequential import all_at_once
+from vfa_jax.config.components import APPROXIMATORS, values_used
+from vfa_jax.envs.adapters.inspection import with_fields
 from vfa_jax.envs.catalog import make_task
-from vfa_jax.envs.inspection import with_fields
 from vfa_jax.envs.task import Task
-from vfa_jax.errors import ConfigError, match_name
-from vfa_jax.fields import Count, PyTree
-from vfa_jax.in_turn import all_at_once
+from vfa_jax.schema.errors import ConfigError, match_name
+from vfa_jax.schema.fields import Count, PyTree
+from vfa_jax.schema.validation import checked, keys_of
 from vfa_jax.sweeps.api import sweep
-from vfa_jax.sweeps.components import APPROXIMATORS, values_used
 from vfa_jax.testing.maze import Maze
 from vfa_jax.testing.rules import as_names
 from vfa_jax.training.run import Result
 from vfa_jax.training.streams import Streams
 from vfa_jax.training.train import train
 from vfa_jax.updates.experience import Experience
-from vfa_jax.validation import checked, keys_of
 
 TIME_LIMIT = 6
 POINTS = 4

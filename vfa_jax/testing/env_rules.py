@@ -10,17 +10,17 @@ import numpy as np
 import scipy.stats
 
 from vfa_jax.agents.protocol import Outcome
+from vfa_jax.envs.adapters.parameters import TIME_LIMIT, fields_of, with_fields
+from vfa_jax.envs.adapters.spaces import declared_by
+from vfa_jax.envs.adapters.stepping import UnlikeShapes
+from vfa_jax.envs.adapters.time_limits import UNKNOWN
 from vfa_jax.envs.catalog import make_task
-from vfa_jax.envs.parameters import TIME_LIMIT, fields_of, with_fields
-from vfa_jax.envs.spaces import declared_by
-from vfa_jax.envs.stepping import UnlikeShapes
 from vfa_jax.envs.task import Task
-from vfa_jax.envs.time_limits import UNKNOWN
-from vfa_jax.errors import ConfigError
-from vfa_jax.features import Table
-from vfa_jax.fields import Count, PyTree
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import Count, PyTree
+from vfa_jax.schema.validation import checked, name_of
 from vfa_jax.testing.rules import Rules, lower_for_accelerators, unequal, unlike
-from vfa_jax.validation import checked, name_of
+from vfa_jax.values.features import Table
 
 ENV_RULES = Rules()
 _SHORT_LIMIT = 3

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from vfa_jax.envs import finite
-from vfa_jax.fields import MAX_COUNT
+from vfa_jax.envs.textbook import finite
+from vfa_jax.schema.fields import MAX_COUNT
 
 
 @struct.dataclass

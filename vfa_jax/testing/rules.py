@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vfa_jax.errors import ConfigError, match_name
-from vfa_jax.fields import PyTree
-from vfa_jax.validation import describe
+from vfa_jax.schema.errors import ConfigError, match_name
+from vfa_jax.schema.fields import PyTree
+from vfa_jax.schema.validation import describe
 
 
 class ContractError(AssertionError):

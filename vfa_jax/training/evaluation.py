@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from vfa_jax import loops
-from vfa_jax.envs import time_limits
-from vfa_jax.envs.stepping import Position
+from vfa_jax.compiler import loops
+from vfa_jax.compiler.native import once, region
+from vfa_jax.envs.adapters import time_limits
+from vfa_jax.envs.adapters.stepping import Position
 from vfa_jax.envs.task import Task
-from vfa_jax.fields import MAX_COUNT, Count, PyTree
-from vfa_jax.native import once, region
-from vfa_jax.policies import epsilon_greedy
+from vfa_jax.schema.fields import MAX_COUNT, Count, PyTree
 from vfa_jax.training.meter import Meter
 from vfa_jax.training.streams import Streams
+from vfa_jax.updates.policies import epsilon_greedy
 
 _STEPS_IN_PLACE_OF = {MAX_COUNT: 1000, time_limits.UNKNOWN: 100_000}
 """Without a limit, and with an unknown one, which is expected to cut the episode long before."""

@@ -11,15 +11,15 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from vfa_jax import loops
 from vfa_jax.agents.protocol import Agent, ParallelAgent
+from vfa_jax.compiler import loops
+from vfa_jax.compiler.cpu.products import NARROW, ONE_TILE
+from vfa_jax.compiler.native import is_for_caller, is_one_run, keeping_order, once, region
+from vfa_jax.compiler.rows import write_row
 from vfa_jax.envs.task import Task
-from vfa_jax.errors import ConfigError
-from vfa_jax.failure import worst
-from vfa_jax.fields import MAX_COUNT, PyTree, static
-from vfa_jax.native import is_for_caller, is_one_run, keeping_order, once, region
-from vfa_jax.native_products import NARROW, ONE_TILE
-from vfa_jax.rows import write_row
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.failure import worst
+from vfa_jax.schema.fields import MAX_COUNT, PyTree, static
 from vfa_jax.training.evaluation import Evaluation
 from vfa_jax.training.meter import Meter
 from vfa_jax.training.parallel_play import ParallelPlay

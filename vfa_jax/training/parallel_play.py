@@ -10,17 +10,17 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from vfa_jax import loops
-from vfa_jax.envs.stepping import Position
+from vfa_jax.compiler import loops
+from vfa_jax.compiler.native import is_native, once, region
+from vfa_jax.compiler.rows import blank_rows, read_row, write_row
+from vfa_jax.envs.adapters.stepping import Position
 from vfa_jax.envs.task import Task
-from vfa_jax.fields import MAX_COUNT, PyTree
-from vfa_jax.native import is_native, once, region
-from vfa_jax.rows import blank_rows, read_row, write_row
-from vfa_jax.sums import Sum
+from vfa_jax.schema.fields import MAX_COUNT, PyTree
 from vfa_jax.training.meter import Meter
 from vfa_jax.training.run import Run
 from vfa_jax.training.streams import Streams
 from vfa_jax.updates.experience import Experience
+from vfa_jax.values.sums import Sum
 
 
 class Member(NamedTuple):

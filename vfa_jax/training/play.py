@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from vfa_jax import loops
 from vfa_jax.agents.protocol import Agent
-from vfa_jax.envs.stepping import Position
+from vfa_jax.compiler import loops
+from vfa_jax.compiler.native import is_kernel, is_native, once, region
+from vfa_jax.envs.adapters.stepping import Position
 from vfa_jax.envs.task import Task
-from vfa_jax.fields import PyTree
-from vfa_jax.native import is_kernel, is_native, once, region
+from vfa_jax.schema.fields import PyTree
 from vfa_jax.training.meter import Meter
 from vfa_jax.training.run import Run
 from vfa_jax.training.streams import BLOCK, Streams

@@ -14,20 +14,28 @@ import jax.numpy as jnp
 import numpy as np
 
 from vfa_jax.agents.base import DEFAULT_DISCOUNT, ValueAgent
-from vfa_jax.agents.deep import DeepControl
-from vfa_jax.agents.differential import DifferentialSarsa
-from vfa_jax.agents.gradient_td import GradientTD
-from vfa_jax.agents.least_squares import Solver
+from vfa_jax.agents.batch.least_squares import Solver
+from vfa_jax.agents.deep.base import DeepControl
+from vfa_jax.agents.incremental.differential import DifferentialSarsa
+from vfa_jax.agents.incremental.gradient_td import GradientTD
 from vfa_jax.analysis.chain import Chain, solve_discounted
+from vfa_jax.compiler.identity import afresh, holds_own
 from vfa_jax.envs.task import Task
-from vfa_jax.features import RBF, Aggregation, Dependent, Fourier, Inverted, Table, TileCoding
-from vfa_jax.fields import MAX_COUNT, is_concrete
-from vfa_jax.identity import afresh, holds_own
-from vfa_jax.precision import recast, widened
-from vfa_jax.schedules import value_at
+from vfa_jax.schema.fields import MAX_COUNT, is_concrete
+from vfa_jax.schema.validation import describe
 from vfa_jax.training.loop import Loop
-from vfa_jax.validation import describe
-from vfa_jax.vectors import Sparse
+from vfa_jax.updates.schedules import value_at
+from vfa_jax.values.features import (
+    RBF,
+    Aggregation,
+    Dependent,
+    Fourier,
+    Inverted,
+    Table,
+    TileCoding,
+)
+from vfa_jax.values.precision import recast, widened
+from vfa_jax.values.vectors import Sparse
 
 Precision = Literal["auto", "float32", "float64"]
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from flax import struct
 
-from vfa_jax.fields import PyTree, static
+from vfa_jax.schema.fields import PyTree, static
 from vfa_jax.training.meter import Meter
 from vfa_jax.training.streams import Streams
 

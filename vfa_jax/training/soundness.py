@@ -11,9 +11,9 @@ import numpy as np
 
 from vfa_jax.agents.prediction import Prediction
 from vfa_jax.analysis.value_errors import ValueErrors, conditions
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import is_concrete
-from vfa_jax.identity import afresh, depends_on, is_own
+from vfa_jax.compiler.identity import afresh, depends_on, is_own
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import is_concrete
 from vfa_jax.training.loop import Loop
 
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 
 from vfa_jax.agents.protocol import Tick
-from vfa_jax.envs.stepping import FAST_KEYS
-from vfa_jax.rows import read_row
+from vfa_jax.compiler.rows import read_row
+from vfa_jax.envs.adapters.stepping import FAST_KEYS
 
 BLOCK = 128
 

@@ -8,24 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 from annotated_types import Ge, Le
 
-from vfa_jax import loops
 from vfa_jax.agents.base import ValueAgent
 from vfa_jax.agents.protocol import Agent, ParallelAgent
 from vfa_jax.analysis.value_errors import ValueErrors
+from vfa_jax.compiler import loops
+from vfa_jax.compiler.cpu.products import NARROW, ONE_TILE
+from vfa_jax.compiler.cpu.sequential import Most, sequential
+from vfa_jax.compiler.identity import afresh, holds_own
 from vfa_jax.envs.task import Task
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import Count, is_concrete
-from vfa_jax.identity import afresh, holds_own
-from vfa_jax.in_turn import Most, in_turn
-from vfa_jax.native_products import NARROW, ONE_TILE
-from vfa_jax.networks.built_in import is_image
-from vfa_jax.precision import lowered_with_x64, recast, widened
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import Count, is_concrete
+from vfa_jax.schema.validation import checked
 from vfa_jax.training.evaluation import Evaluation
 from vfa_jax.training.loop import GREEDY_METRICS, Loop
 from vfa_jax.training.rounding import Precision, can_widen, needs_float64
 from vfa_jax.training.run import STALL_AFTER, Budget, Result
 from vfa_jax.training.soundness import corrects_for_policy, measures_this_run
-from vfa_jax.validation import checked
+from vfa_jax.values.networks.built_in import is_image
+from vfa_jax.values.precision import lowered_with_x64, recast, widened
 
 _ROOM_WITHOUT_A_LIMIT = 2**16
 Points = Annotated[int, Ge(1), Le(10_000_000)]
@@ -85,7 +85,7 @@ def train(
         with afresh(holds_own(loop)):
             return _in_precision(loop, key, total, wide)
 
-    launched = functools.partial(in_turn, run, most=_most_in_turn(loop.agent, task))
+    launched = functools.partial(sequential, run, most=_most_sequential(loop.agent, task))
     result = loops.differentiable(launched, run, key, *(x for x in leaves if not is_concrete(x)))
     if sound is True:
         return result
@@ -134,7 +134,7 @@ def _in_precision(loop: Loop, key: jax.Array, total: int, wide: Any) -> Result:
     return taking(True, taking(False, blank))
 
 
-def _most_in_turn(agent: Any, task: Task) -> Most:
+def _most_sequential(agent: Any, task: Task) -> Most:
     """Beyond these, `vmap` was measured to be faster than one native run after another."""
     if isinstance(agent, ParallelAgent):
         # XLA shares the many products of a batch among the cores.

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import PyTree, is_concrete
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import PyTree, is_concrete
 from vfa_jax.updates.experience import Columns, Experience
 
 _REQUIRED = ("observations", "targets", "rewards", "next_observations", "terminated")

@@ -8,20 +8,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vfa_jax.approximators import Linear
-from vfa_jax.fields import Number, Numbers, PyTree, is_concrete
-from vfa_jax.loops import while_loop
-from vfa_jax.policies import epsilon_greedy_probabilities, is_greedy
-from vfa_jax.precision import Wide
+from vfa_jax.compiler.loops import while_loop
+from vfa_jax.schema.fields import Number, Numbers, PyTree, is_concrete
 from vfa_jax.updates.array_checks import check_not_negative, checked_columns, checked_count
 from vfa_jax.updates.batch_prediction import sums_of_fit
 from vfa_jax.updates.blocks import Blocks
 from vfa_jax.updates.experience import Columns, Experience
 from vfa_jax.updates.feature_rows import action_rows, action_values, encoded, taken_rows
 from vfa_jax.updates.normal_equations import NormalEquations, add_targets
+from vfa_jax.updates.policies import epsilon_greedy_probabilities, is_greedy
 from vfa_jax.updates.policy_checks import Policy, check_probabilities, probabilities
 from vfa_jax.updates.targets import one_step_target
 from vfa_jax.updates.value_checks import check_features, require_actions, require_linear
+from vfa_jax.values.approximators import Linear
+from vfa_jax.values.precision import Wide
 
 _TOLERANCE = 1e-5  # values that differ by less than this share of their size count as equal
 

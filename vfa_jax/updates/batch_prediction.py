@@ -6,13 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from vfa_jax.approximators import Linear
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import Number, Numbers, PyTree
-from vfa_jax.identity import afresh, holds_own
-from vfa_jax.native import is_native, once, region
-from vfa_jax.rows import read_row, write_row
-from vfa_jax.schedules import Schedule, value_at
+from vfa_jax.compiler.identity import afresh, holds_own
+from vfa_jax.compiler.native import is_native, once, region
+from vfa_jax.compiler.rows import read_row, write_row
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import Number, Numbers, PyTree
 from vfa_jax.updates.array_checks import (
     as_numbers,
     check_not_negative,
@@ -25,6 +23,7 @@ from vfa_jax.updates.blocks import Blocks
 from vfa_jax.updates.experience import Columns, Experience
 from vfa_jax.updates.feature_rows import DenseRows, encoded, state_rows, taken_rows
 from vfa_jax.updates.normal_equations import NormalEquations
+from vfa_jax.updates.schedules import Schedule, value_at
 from vfa_jax.updates.semi_gradient import semi_gradient_step
 from vfa_jax.updates.value_checks import (
     check_features,
@@ -33,6 +32,7 @@ from vfa_jax.updates.value_checks import (
     require_linear,
     without_optimizer,
 )
+from vfa_jax.values.approximators import Linear
 
 
 def least_squares(

@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vfa_jax.approximators import Linear
-from vfa_jax.fields import is_concrete
-from vfa_jax.loops import for_loop
-from vfa_jax.rows import blank_rows, read_row, write_row
+from vfa_jax.compiler.loops import for_loop
+from vfa_jax.compiler.rows import blank_rows, read_row, write_row
+from vfa_jax.schema.fields import is_concrete
 from vfa_jax.updates.experience import Columns
 from vfa_jax.updates.feature_rows import encoded
-from vfa_jax.vectors import Sparse
+from vfa_jax.values.approximators import Linear
+from vfa_jax.values.vectors import Sparse
 
 BLOCK = 500
 """Rows in one matrix product. With a power of two, a transposed block thrashes the cache."""

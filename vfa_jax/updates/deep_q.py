@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
-from vfa_jax.errors import match_name
-from vfa_jax.fields import Number, PyTree
-from vfa_jax.sums import sum_of_squares
+from vfa_jax.schema.errors import match_name
+from vfa_jax.schema.fields import Number, PyTree
 from vfa_jax.updates.array_checks import check_actions, check_one_each
 from vfa_jax.updates.targets import best_value, one_step_target
+from vfa_jax.values.sums import sum_of_squares
 
 Q = Callable[[PyTree, PyTree], jax.Array]
 Loss = Literal["huber", "squared"]

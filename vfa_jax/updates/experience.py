@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from vfa_jax.fields import PyTree
+from vfa_jax.schema.fields import PyTree
 
 
 class Experience(NamedTuple):

@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from vfa_jax.approximators import Linear
-from vfa_jax.fields import PyTree
-from vfa_jax.identity import afresh, holds_own
-from vfa_jax.matrices import transposed_by
-from vfa_jax.vectors import FeatureVector, Sparse
+from vfa_jax.compiler.cpu.matrices import transposed_by
+from vfa_jax.compiler.identity import afresh, holds_own
+from vfa_jax.schema.fields import PyTree
+from vfa_jax.values.approximators import Linear
+from vfa_jax.values.vectors import FeatureVector, Sparse
 
 _ROWS_AT_ONCE = 4
 

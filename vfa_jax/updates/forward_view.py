@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from vfa_jax.approximators import Linear
-from vfa_jax.fields import Number, PyTree
-from vfa_jax.loops import Scratch, for_loop, when
-from vfa_jax.native import is_kernel, is_native, once
-from vfa_jax.rows import blank_rows, read_row, write_row
+from vfa_jax.compiler.loops import Scratch, for_loop, when
+from vfa_jax.compiler.native import is_kernel, is_native, once
+from vfa_jax.compiler.rows import blank_rows, read_row, write_row
+from vfa_jax.schema.fields import Number, PyTree
 from vfa_jax.updates.semi_gradient import semi_gradient_step
 from vfa_jax.updates.targets import Stretch
-from vfa_jax.vectors import Full, Sparse
+from vfa_jax.values.approximators import Linear
+from vfa_jax.values.vectors import Full, Sparse
 
 _SMALL_TABLE = 1024
 

@@ -7,12 +7,12 @@ Sutton et al. (2009), Maei (2011), Ghiassian et al. (2020).
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from vfa_jax.approximators import Term
-from vfa_jax.errors import match_name
-from vfa_jax.fields import Number, PyTree, is_known_zero
-from vfa_jax.native import after
+from vfa_jax.compiler.native import after
+from vfa_jax.schema.errors import match_name
+from vfa_jax.schema.fields import Number, PyTree, is_known_zero
 from vfa_jax.updates.value_checks import require_linear, without_optimizer
-from vfa_jax.vectors import Full
+from vfa_jax.values.approximators import Term
+from vfa_jax.values.vectors import Full
 
 
 def gradient_td_step(

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import solve_triangular
 
-from vfa_jax.fields import Number
-from vfa_jax.precision import Wide, in_float64
+from vfa_jax.schema.fields import Number
 from vfa_jax.updates.feature_rows import Rows
+from vfa_jax.values.precision import Wide, in_float64
 
 
 class Factors(NamedTuple):

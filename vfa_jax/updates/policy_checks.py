@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import PyTree
-from vfa_jax.identity import afresh
+from vfa_jax.compiler.identity import afresh
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import PyTree
+from vfa_jax.schema.validation import describe
 from vfa_jax.updates.array_checks import refuse_rows
 from vfa_jax.updates.blocks import BLOCK
 from vfa_jax.updates.experience import Columns
-from vfa_jax.validation import describe
 
 type Policy = Callable[[PyTree], jax.Array]
 

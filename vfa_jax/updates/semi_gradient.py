@@ -6,12 +6,12 @@ from typing import Any
 import jax
 from jax import lax
 
-from vfa_jax.approximators import Approximator, Linear
-from vfa_jax.fields import Number, PyTree
-from vfa_jax.native import after
+from vfa_jax.compiler.native import after
+from vfa_jax.schema.fields import Number, PyTree
 from vfa_jax.updates.traces import accumulating_trace, dutch_trace
 from vfa_jax.updates.value_checks import require_linear
-from vfa_jax.vectors import FeatureVector, Full
+from vfa_jax.values.approximators import Approximator, Linear
+from vfa_jax.values.vectors import FeatureVector, Full
 
 
 def value_loss(v: Approximator, weights: PyTree, x: Any, target: Number) -> jax.Array:

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import Number, as_array
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import Number, as_array
 
 
 def one_step_target(reward: Number, discount: Number, next_value: Number) -> jax.Array:

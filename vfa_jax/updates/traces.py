@@ -4,9 +4,9 @@ from typing import Any
 
 import jax
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.fields import Number, PyTree
-from vfa_jax.vectors import FeatureVector, Full, Vector
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import Number, PyTree
+from vfa_jax.values.vectors import FeatureVector, Full, Vector
 
 
 def accumulating_trace(

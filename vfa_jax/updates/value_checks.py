@@ -5,15 +5,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from vfa_jax.approximators import Linear, Optimized
-from vfa_jax.errors import ConfigError
-from vfa_jax.features import Table
-from vfa_jax.fields import PyTree, is_concrete
-from vfa_jax.identity import afresh, holds_own
+from vfa_jax.compiler.identity import afresh, holds_own
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.fields import PyTree, is_concrete
+from vfa_jax.schema.validation import describe
 from vfa_jax.updates.array_checks import refuse_rows
 from vfa_jax.updates.experience import Columns
-from vfa_jax.validation import describe
-from vfa_jax.vectors import Sparse
+from vfa_jax.values.approximators import Linear, Optimized
+from vfa_jax.values.features import Table
+from vfa_jax.values.vectors import Sparse
 
 
 def without_optimizer(v: Any) -> Any:

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.lines import Line2D
 
-from vfa_jax.reporting import layout, scoring
+from vfa_jax.reporting import dimensions, scoring
+from vfa_jax.reporting.dimensions import Data, Names
 from vfa_jax.reporting.intervals import Statistic
-from vfa_jax.reporting.layout import Data, Names
 from vfa_jax.reporting.plot import lines, style
 from vfa_jax.reporting.scoring import Direction
 from vfa_jax.reporting.settings import Settings
@@ -45,9 +45,9 @@ def learning_curves(
         look: keywords of `Axes.plot`, such as `color`.
     """
     results, metric = _as_results(results, metric)
-    dims, time = layout.swept(results), layout.time_of(results)
-    shown = dims if by is None else layout.chosen(by, dims, "by")
-    shown = [dim for dim in dims if dim in (*shown, *layout.task_dims(results, metric))]
+    dims, time = dimensions.swept(results), dimensions.time_of(results)
+    shown = dims if by is None else dimensions.chosen(by, dims, "by")
+    shown = [dim for dim in dims if dim in (*shown, *dimensions.task_dims(results, metric))]
     if statistic == "mean" and band != "tolerance" and _draws_all(results, shown, top):
         better = better or scoring.direction(results, metric) or "lower"  # it changes nothing
     everything = Settings.of(scoring.as_scores(results, metric, last=last, better=better))
@@ -77,12 +77,12 @@ def _as_results(data: Data, metric: str | None) -> tuple[xr.Dataset, str]:
     """A user's own curves become a Dataset, in which a run that ends at infinity diverged."""
     if isinstance(data, xr.Dataset):
         return data, scoring.metric_of(data, metric)
-    data, time = scoring.with_seeds(data), layout.time_of(data)
+    data, time = scoring.with_seeds(data), dimensions.time_of(data)
     name = str(scoring.checked_values(data).name or "value")
     runs = {"diverged": (abs(data) == np.inf).any(time), "ran": data.notnull().any(time)}
     return xr.Dataset({name: data.where(np.isfinite(data))} | runs, attrs=data.attrs), name
 
 
 def _draws_all(results: xr.Dataset, shown: list[str], top: int) -> bool:
-    sizes = [results.sizes[dim] for dim in layout.swept(results)]
+    sizes = [results.sizes[dim] for dim in dimensions.swept(results)]
     return len(shown) == len(sizes) and math.prod(sizes) <= top

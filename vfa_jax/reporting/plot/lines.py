@@ -6,16 +6,16 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from vfa_jax.errors import ConfigError, match_name
-from vfa_jax.reporting import layout, words
+from vfa_jax.reporting import dimensions, words
 from vfa_jax.reporting.intervals import Statistic, estimate, tolerance
 from vfa_jax.reporting.plot import style
 from vfa_jax.reporting.ranking import finite
 from vfa_jax.reporting.settings import Settings
+from vfa_jax.schema.errors import ConfigError, match_name
 
 Band = Literal["confidence", "tolerance"] | None
 
-ERRORS = (*layout.VALUE_ERRORS, "loss")
+ERRORS = (*dimensions.VALUE_ERRORS, "loss")
 
 _WIDEST_LABEL = 170  # points
 
@@ -28,7 +28,7 @@ def choose(settings: Settings, dims: list[str], top: int) -> tuple[list[Settings
     if top < 1:
         raise ConfigError(f"top: must be at least 1, not {top!r}")
     chosen, count = [], 0
-    tasks = layout.task_dims(settings.source, settings.source.name)
+    tasks = dimensions.task_dims(settings.source, settings.source.name)
     for task in settings.groups([dim for dim in tasks if dim in dims]):
         winners = task.best_along(dims, merge_copies=True)
         count += len(winners)

@@ -8,14 +8,14 @@ import xarray as xr
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.reporting import layout, words
+from vfa_jax.reporting import dimensions, words
+from vfa_jax.reporting.dimensions import Data
 from vfa_jax.reporting.intervals import Statistic, estimate
-from vfa_jax.reporting.layout import Data
 from vfa_jax.reporting.plot import lines, style
 from vfa_jax.reporting.plot.sensitivities import default_key
 from vfa_jax.reporting.scoring import Scoring, as_scores, with_seeds
 from vfa_jax.reporting.settings import Settings
+from vfa_jax.schema.errors import ConfigError
 
 _MOST_TICKS = 8
 _MOST_MARKED = 400
@@ -41,7 +41,7 @@ def heat_map(
     settings = Settings.of(as_scores(results, metric, **scoring))
     scores = settings.source
     keys, dims = _two_keys(scores, x, y)
-    tasks = layout.task_dims(scores, scores.name)
+    tasks = dimensions.task_dims(scores, scores.name)
     if hidden := [dim for dim in tasks if dim not in dims and scores.sizes[dim] > 1]:
         raise ConfigError(f"{hidden[0]}: scores of different tasks do not compare; select one")
     best = settings.best_along(dims).in_order()[::-1]  # no dot hides a better one
@@ -61,16 +61,16 @@ def divergence(
     results: xr.Dataset, x: str | None = None, y: str | None = None, *, ax: Axes | None = None
 ) -> Axes:
     """The share of runs that diverged or stalled, over one or two keys and pooled over the rest."""
-    shares = with_seeds(100.0 * layout.failed(results).where(layout.ran(results)))
+    shares = with_seeds(100.0 * dimensions.failed(results).where(dimensions.ran(results)))
     shares = shares.transpose(..., "seed").assign_attrs(results.attrs)
     if "setting" in results:
         shares = shares.assign_coords(setting=results.setting.variable)
     settings, title = Settings.of(shares), "Failed runs (%)"
-    valid = layout.keys_along(shares, settings.dims)
+    valid = dimensions.keys_along(shares, settings.dims)
     is_one = y is None and (x is not None or len(valid) < 2 or _cannot_pair(shares))
     if is_one:
-        keys = layout.chosen(x or default_key(shares, valid), valid, "x")
-        dims = layout.dims_of(shares, keys)
+        keys = dimensions.chosen(x or default_key(shares, valid), valid, "x")
+        dims = dimensions.dims_of(shares, keys)
     else:
         keys, dims = _two_keys(shares, x, y)
     pooled, found = settings.pooled_along(dims)
@@ -101,20 +101,20 @@ def _percent(share: float) -> str:
 
 
 def _cannot_pair(data: Data) -> bool:
-    return len(layout.searched(data)) == 1 and len(layout.swept(data)) < 3
+    return len(dimensions.searched(data)) == 1 and len(dimensions.swept(data)) < 3
 
 
 def _two_keys(data: Data, x: str | None, y: str | None) -> tuple[list[str], list[str]]:
     """The keys of the two axes, and their dimensions."""
-    valid, searched = layout.keys_along(data, layout.swept(data)), layout.searched(data)
-    x, y = (key and layout.chosen(key, valid, name)[0] for key, name in ((x, "x"), (y, "y")))
+    valid, searched = dimensions.keys_along(data, dimensions.swept(data)), dimensions.searched(data)
+    x, y = (key and dimensions.chosen(key, valid, name)[0] for key, name in ((x, "x"), (y, "y")))
     kind = searched if (x or y) in searched or (not (x or y) and len(searched) > 1) else None
     among = [key for key in valid if (key in searched) == bool(kind)]
     x = x or default_key(data, [key for key in among if key != y])
     y = y or default_key(data, [key for key in among if key != x])
     if x == y or (x in searched) != (y in searched):
         raise ConfigError("x, y: must be two swept keys, or two searched ones")
-    return [x, y], layout.dims_of(data, [x, y])
+    return [x, y], dimensions.dims_of(data, [x, y])
 
 
 def _norm(found: np.ndarray, metric: object) -> colors.Normalize:

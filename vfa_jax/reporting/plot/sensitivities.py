@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.reporting import layout, words
+from vfa_jax.reporting import dimensions, words
+from vfa_jax.reporting.dimensions import Data, Names
 from vfa_jax.reporting.intervals import Statistic
-from vfa_jax.reporting.layout import Data, Names
 from vfa_jax.reporting.plot import lines, style
 from vfa_jax.reporting.scoring import Scoring, as_scores
 from vfa_jax.reporting.settings import Settings
+from vfa_jax.schema.errors import ConfigError
 
 _MOST_MARKERS = 30
 _ROW = 0.035  # of the height
@@ -44,12 +44,14 @@ def sensitivity(
         top: the most lines for a task. If there are more, the best are drawn.
     """
     settings = Settings.of(as_scores(results, metric, **scoring))
-    scores, keys = settings.source, layout.keys_along(settings.source, settings.dims)
-    key = layout.chosen(key, keys, "key")[0] if key else default_key(scores, keys)
+    scores, keys = settings.source, dimensions.keys_along(settings.source, settings.dims)
+    key = dimensions.chosen(key, keys, "key")[0] if key else default_key(scores, keys)
     dim = key if key in settings.dims else "trial"
     others = [each for each in settings.dims if each != dim]
-    shown = _default_lines(scores, others) if by is None else layout.chosen(by, others, "by")
-    shown = [each for each in others if each in (*shown, *layout.task_dims(scores, scores.name))]
+    shown = _default_lines(scores, others) if by is None else dimensions.chosen(by, others, "by")
+    shown = [
+        each for each in others if each in (*shown, *dimensions.task_dims(scores, scores.name))
+    ]
     winners, title, labels = lines.choose(settings, shown, top)
     groups = [settings.like(winner, shown) for winner in winners]
     traces = [_trace(group, key, dim, statistic, band, confidence) for group in groups]
@@ -96,7 +98,7 @@ def _trace(
     group: Settings, key: str, dim: str, statistic: Statistic, band: lines.Band, confidence: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """One line's places and values. An agent without the key has one value, at NaN."""
-    best = group.best_along(layout.dims_of(group.source, [key]))
+    best = group.best_along(dimensions.dims_of(group.source, [key]))
     x = best.column(key).astype(float) if _is_numeric(group.source[key]) else best.positions[dim]
     if np.isnan(x).all() or (key == dim and best.lacks(dim).all()):
         x, best, band = np.array([np.nan]), best.in_order()[0], None
@@ -106,7 +108,7 @@ def _trace(
 
 
 def _default_lines(scores: xr.DataArray, others: list[str]) -> list[str]:
-    if agents := [dim for dim in layout.agent_dims(scores) if dim in others]:
+    if agents := [dim for dim in dimensions.agent_dims(scores) if dim in others]:
         return agents
     return others if len(others) == 1 and scores.sizes[others[0]] <= 12 else []
 

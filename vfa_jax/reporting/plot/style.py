@@ -18,8 +18,8 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.rcsetup import cycler
 from matplotlib.textpath import text_to_path
 
-from vfa_jax.errors import match_name
 from vfa_jax.reporting import words
+from vfa_jax.schema.errors import match_name
 
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#888888")
 """Okabe and Ito's palette, with grey in place of its yellow, which is faint on white."""

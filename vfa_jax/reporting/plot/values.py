@@ -8,9 +8,9 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from vfa_jax.errors import ConfigError
-from vfa_jax.reporting import layout
+from vfa_jax.reporting import dimensions
 from vfa_jax.reporting.plot import lines, style
+from vfa_jax.schema.errors import ConfigError
 
 MOUNTAIN_CAR = (-1.2, -0.07), (0.6, 0.07)
 
@@ -132,8 +132,8 @@ def weight_paths(
         if given is None:
             continue
         x, unit = steps, "step"
-        if isinstance(given, xr.DataArray) and set(layout.TIME) & set(given.dims):
-            unit = layout.time_of(given)
+        if isinstance(given, xr.DataArray) and set(dimensions.TIME) & set(given.dims):
+            unit = dimensions.time_of(given)
             x, given = given[unit].values, given.transpose(..., unit, "feature")
         runs = _as_runs(given, 2, name)
         x = np.arange(runs.shape[1]) if x is None else np.asarray(x)

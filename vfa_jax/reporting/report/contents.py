@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import xarray as xr
 from ruamel.yaml import YAML
 
-from vfa_jax.reporting import findings, layout, words
+from vfa_jax.reporting import dimensions, findings, words
 from vfa_jax.reporting.across_tasks import pool
 from vfa_jax.reporting.ranking import Scored, scored_tasks
 from vfa_jax.reporting.report.figures import Picture, over_tasks, pictures
@@ -80,7 +80,7 @@ def title(results: xr.Dataset) -> str:
     arms = config.get("agents", {"": config})
 
     def names(section: str) -> str:
-        swept = [dim for dim in layout.swept(results) if _is_name(results, dim, section)]
+        swept = [dim for dim in dimensions.swept(results) if _is_name(results, dim, section)]
         found = [x for dim in swept for x in results[dim].values.tolist()]
         found = found or [arm.get(section, {}).get("name", section) for arm in arms.values()]
         found = [words.shortened(words.value(x), 40) for x in dict.fromkeys(found)]
@@ -92,7 +92,7 @@ def title(results: xr.Dataset) -> str:
 
 def overview(results: xr.Dataset) -> str:
     """The size of the sweep."""
-    time, seeds = layout.time_of(results), results.sizes.get("seed", 1)
+    time, seeds = dimensions.time_of(results), results.sizes.get("seed", 1)
     budget = words.count(results[time].values.max(), time)
     return f"{words.count(seeds, 'seed')} of {budget}. {findings.census(results)}"
 
@@ -114,8 +114,8 @@ def stored(results: xr.Dataset, name: str) -> Any:
 
 def _is_name(results: xr.Dataset, dim: str, section: str) -> bool:
     if section == "agent":
-        return dim in layout.agent_dims(results)[:1]
-    return layout.key_of(results, dim) == f"{section}.name"
+        return dim in dimensions.agent_dims(results)[:1]
+    return dimensions.key_of(results, dim) == f"{section}.name"
 
 
 def _missing(results: xr.Dataset) -> dict[str, int]:

@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 
-from vfa_jax.reporting import layout, plot, words
+from vfa_jax.reporting import dimensions, plot, words
 from vfa_jax.reporting.estimators import tolerance_cut
 from vfa_jax.reporting.ranking import Scored
 from vfa_jax.reporting.settings import Settings
@@ -41,7 +41,7 @@ class Picture(NamedTuple):
 def pictures(scored: Scored, tuned: list[Tuned], last: float) -> Iterator[Picture]:
     """Learning curves first, then the effect of each key, then failures."""
     settings, results = scored.settings, scored.data
-    keys = [key for key in _varying(settings) if key not in layout.agent_dims(settings.source)]
+    keys = [key for key in _varying(settings) if key not in dimensions.agent_dims(settings.source)]
     if isinstance(results, xr.Dataset):
         yield from _curves(scored, tuned, {"last": last, "better": scored.better})
     if np.isfinite(np.nanmean(settings.scores, axis=1)).any():
@@ -49,16 +49,19 @@ def pictures(scored: Scored, tuned: list[Tuned], last: float) -> Iterator[Pictur
             yield _sensitivity(settings.source, key, keys)
         for each in tuned[:_MOST_MAPS]:
             yield from _heat_map(settings, each, len(tuned))
-    if isinstance(results, xr.Dataset) and layout.failed(results).any():
+    if isinstance(results, xr.Dataset) and dimensions.failed(results).any():
         yield from _failures(results, _varying(settings))
 
 
 def over_tasks(results: xr.Dataset, metric: str, **scoring: Any) -> Iterator[Picture]:
     """The score against a number of the task, where that is all that tasks differ in."""
-    dims = [dim for dim in layout.task_dims(results, metric) if results.sizes[dim] > 1]
-    if len(dims) == 1 and results[key := layout.keys_along(results, dims)[0]].dtype.kind in "iuf":
+    dims = [dim for dim in dimensions.task_dims(results, metric) if results.sizes[dim] > 1]
+    if (
+        len(dims) == 1
+        and results[key := dimensions.keys_along(results, dims)[0]].dtype.kind in "iuf"
+    ):
         draw = functools.partial(
-            plot.sensitivity, results, key, metric, by=layout.agent_dims(results)
+            plot.sensitivity, results, key, metric, by=dimensions.agent_dims(results)
         )
         caption = "The best setting on each task, which is a little too good."
         yield Picture(f"Score by {words.value(key)}", caption, functools.partial(draw, **scoring))
@@ -73,7 +76,7 @@ def _curves(scored: Scored, tuned: list[Tuned], how: dict) -> Iterator[Picture]:
     if (count := len(settings.distinct())) <= _MOST_LINES and (len(sizes) < 2 or count <= 4):
         which, caption = {}, "The mean of each setting." if sizes else "The mean over the seeds."
     elif len(tuned) > 1:
-        which, caption = {"by": layout.agent_dims(results)}, "Each agent at its best setting."
+        which, caption = {"by": dimensions.agent_dims(results)}, "Each agent at its best setting."
     elif few:
         dim = min(few, key=sizes.__getitem__)
         which, caption = {"by": dim}, f"The best setting for each {words.value(dim)}."
@@ -96,12 +99,12 @@ def _curves(scored: Scored, tuned: list[Tuned], how: dict) -> Iterator[Picture]:
 
 def _sensitivity(scores: xr.DataArray, key: str, keys: list[str]) -> Picture:
     """Of two keys, the first may have a line for each value of the second."""
-    by = layout.agent_dims(scores)
+    by = dimensions.agent_dims(scores)
     if not by and len(keys) == 2 and key == keys[0] and keys[1] in scores.dims:
         by = keys[1:] if scores.sizes[keys[1]] <= _MOST_LINES else []
-    is_searched = key in layout.searched(scores)
+    is_searched = key in dimensions.searched(scores)
     caption = f"The mean score {'of each trial' if is_searched else 'at each value'}"
-    hidden = set(layout.dims_of(scores, keys)) - {*layout.dims_of(scores, [key]), *by}
+    hidden = set(dimensions.dims_of(scores, keys)) - {*dimensions.dims_of(scores, [key]), *by}
     caption += ", with other keys at their best, which flatters a little." if hidden else "."
     draw = functools.partial(plot.sensitivity, scores, key, by=by, top=_MOST_LINES)
     return Picture(f"Sensitivity to {words.value(key)}", caption, draw)
@@ -110,7 +113,7 @@ def _sensitivity(scores: xr.DataArray, key: str, keys: list[str]) -> Picture:
 def _heat_map(settings: Settings, tuned: Tuned, agents: int) -> Iterator[Picture]:
     """Of one agent, over the values that it has."""
     place, own = tuned.winner.place(), settings
-    for dim in (agent_dims := layout.agent_dims(settings.source)):
+    for dim in (agent_dims := dimensions.agent_dims(settings.source)):
         own = own[own.positions[dim] == place[dim]]
     used = {dim: np.unique(at) for dim, at in own.distinct().positions.items()}
     scores = settings.source.isel(used | {dim: place[dim] for dim in agent_dims})
@@ -125,9 +128,9 @@ def _heat_map(settings: Settings, tuned: Tuned, agents: int) -> Iterator[Picture
 
 def _failures(results: xr.Dataset, keys: list[str]) -> Iterator[Picture]:
     if keys:
-        agents = [key for key in keys[1:] if key in layout.agent_dims(results)]
+        agents = [key for key in keys[1:] if key in dimensions.agent_dims(results)]
         shown = _pair(results, [keys[0], *agents, *keys[1:]]) or keys[:1]
-        hidden = set(layout.dims_of(results, keys)) - set(layout.dims_of(results, shown))
+        hidden = set(dimensions.dims_of(results, keys)) - set(dimensions.dims_of(results, shown))
         caption = "The share of runs that diverged or stalled"
         caption += ", pooled over the other keys." if hidden else "."
         yield Picture("Failed runs", caption, functools.partial(plot.divergence, results, *shown))
@@ -135,15 +138,15 @@ def _failures(results: xr.Dataset, keys: list[str]) -> Iterator[Picture]:
 
 def _varying(settings: Settings) -> list[str]:
     """The keys that have several values, those with the most first."""
-    keys = layout.keys_along(settings.source, settings.dims)
+    keys = dimensions.keys_along(settings.source, settings.dims)
     distinct = settings.distinct()
     columns = {key: distinct.column(key) for key in keys}
     counts = {key: len(np.unique(values[values == values])) for key, values in columns.items()}
     return sorted((key for key in keys if counts[key] > 1), key=lambda key: -counts[key])
 
 
-def _pair(data: layout.Data, keys: list[str]) -> list[str]:
+def _pair(data: dimensions.Data, keys: list[str]) -> list[str]:
     """The first two keys that are both searched, or both swept."""
-    searched = layout.searched(data)
+    searched = dimensions.searched(data)
     kinds = [[key for key in dict.fromkeys(keys) if (key in searched) == x] for x in (True, False)]
     return next((kind[:2] for kind in kinds if len(kind) > 1), [])

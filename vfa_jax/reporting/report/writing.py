@@ -5,13 +5,13 @@ from pathlib import Path
 
 import xarray as xr
 
-from vfa_jax.errors import ConfigError, match_name
 from vfa_jax.reporting import outputs
 from vfa_jax.reporting.plot.style import FORMATS
 from vfa_jax.reporting.report import page
 from vfa_jax.reporting.report.contents import contents
 from vfa_jax.reporting.scoring import Direction
-from vfa_jax.sweeps import store
+from vfa_jax.results import store
+from vfa_jax.schema.errors import ConfigError, match_name
 
 Place = str | os.PathLike[str]
 

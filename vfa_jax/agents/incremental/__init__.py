@@ -1,0 +1,1 @@
+"""Methods that learn from each step, or each episode, as it comes."""

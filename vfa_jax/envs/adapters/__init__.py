@@ -1,0 +1,1 @@
+"""Finding out what a gymnax environment really does, and stepping it."""

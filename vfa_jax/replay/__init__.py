@@ -1,0 +1,1 @@
+"""A buffer of transitions, and drawing from it."""

@@ -1,0 +1,1 @@
+"""The dataset and its folder, without JAX."""

@@ -1,0 +1,1 @@
+"""How keys are declared, addressed and checked."""

@@ -1,0 +1,1 @@
+"""An observation becomes a vector, and a value; weights, traces and optimizers."""
