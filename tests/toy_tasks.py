@@ -73,11 +73,11 @@ def by_action(state, action):
     return jnp.asarray(BY_ACTION)[state, action]
 
 
-class Shuffling(Maze):
-    """The maze with a sort in its step, which no native routine can hold."""
+class Transforming(Maze):
+    """The maze with a Fourier transform in its step, which no native routine can hold."""
 
     def move(self, key, number, action, params):
-        same = jnp.sort(jnp.stack([number + 9, number]))[0]
+        same = jnp.fft.rfft(jnp.stack([number, 0.0]))[0].real.astype(jnp.int32)
         return super().move(key, same, action, params)
 
 

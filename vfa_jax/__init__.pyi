@@ -48,6 +48,8 @@ from .reporting import stats as stats
 from .reporting.report.writing import report as report
 from .results.store import load as load
 from .schema.errors import ConfigError as ConfigError
+from .schema.errors import SlowPathWarning as SlowPathWarning
+from .schema.errors import StorageWarning as StorageWarning
 from .schema.fields import static as static
 from .sweeps.analyze import analyze as analyze
 from .sweeps.api import sweep as sweep

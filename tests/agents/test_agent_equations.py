@@ -188,7 +188,8 @@ def test_the_lambda_return_of_a_long_episode_on_a_large_table(trace_decay):
         )
 
     arguments = episode, jnp.asarray(first)
-    found = (native.compile_native(learn, *arguments) or jax.jit(learn))(*arguments)
+    on_cpu = jax.default_backend() == "cpu"
+    found = (native.compile_native(learn, *arguments) if on_cpu else jax.jit(learn))(*arguments)
     np.testing.assert_allclose(found, w, atol=2e-5 * np.abs(w).max())
 
 

@@ -24,7 +24,7 @@ def test_run_with_overrides_twice(tmp_path):
     assert (first.exit_code, second.exit_code) == (0, 0)
     assert "Best settings by mean episode_return" in first.stdout
     assert "Already complete" in second.stdout
-    assert vfa.load(tmp_path).diverged.sizes == {"step_size": 8, "seed": 2}
+    assert vfa.load(tmp_path).diverged.sizes == {"step_size": 6, "seed": 2}
 
 
 def test_bad_input_is_one_line_and_exit_2(tmp_path):
@@ -70,7 +70,7 @@ def test_importing_changes_nothing():
 import os, sys
 before = dict(os.environ)
 import vfa_jax as vfa, vfa_jax.cli
-assert "jax" not in sys.modules
+assert "jax" not in sys.modules and before == dict(os.environ)
 import jax
 before, config = dict(os.environ), dict(jax.config.values)
 vfa.Sarsa, vfa.TileCoding, vfa.td_lambda_step, vfa.AGENTS

@@ -16,8 +16,8 @@ from vfa_jax.compiler import native
 from vfa_jax.compiler.cpu.products import in_pairs, in_rows, in_tiles
 from vfa_jax.compiler.cpu.sequential import all_at_once, sequential
 from vfa_jax.compiler.rewriting import with_rules
+from vfa_jax.compiler.sums import sum_of_squares
 from vfa_jax.testing.rules import lower_for_accelerators
-from vfa_jax.values.sums import sum_of_squares
 
 pytestmark = pytest.mark.skipif(
     jax.default_backend() != "cpu", reason="native routines are for CPUs"
@@ -105,9 +105,9 @@ def test_maps_nest_over_any_axes(trials):
 def test_what_cannot_be_native_goes_at_once(monkeypatch, trials):
     agent, maze = vfa.TD(features=vfa.Table()), vfa.make_task(toy_tasks.Maze)
     usual = weights_of(agent, maze)(KEYS)
-    sorting = weights_of(agent, vfa.make_task(toy_tasks.Shuffling))(KEYS)
+    unusual = weights_of(agent, vfa.make_task(toy_tasks.Transforming))(KEYS)
     monkeypatch.setitem(native._HASTY, "xla_no_such_option", True)
-    np.testing.assert_allclose([sorting, weights_of(agent, maze)(KEYS)], [usual] * 2, atol=1e-5)
+    np.testing.assert_allclose([unusual, weights_of(agent, maze)(KEYS)], [usual] * 2, atol=1e-5)
     assert trials == [True, False]
 
 

@@ -80,7 +80,7 @@ def test_both_paths_give_the_same_results(agent, budget, ordinary_path):
 def test_a_program_that_cannot_be_native_takes_the_ordinary_path(monkeypatch):
     monkeypatch.setattr(programs, "_at_once", at_once := mock.Mock(wraps=programs._at_once))
     xr.testing.assert_allclose(
-        vfa.sweep(MAZE | {"env": toy_tasks.Shuffling}), vfa.sweep(MAZE), atol=1e-5
+        vfa.sweep(MAZE | {"env": toy_tasks.Transforming}), vfa.sweep(MAZE), atol=1e-5
     )
     assert len({call.args for call in at_once.call_args_list}) == 1
 
@@ -88,13 +88,15 @@ def test_a_program_that_cannot_be_native_takes_the_ordinary_path(monkeypatch):
 @on_cpu
 def test_a_later_xla_that_refuses_an_option_is_survived(monkeypatch):
     monkeypatch.setitem(native._OPTIONS, "xla_no_such_option", True)
-    assert native.compile_native(jnp.sin, np.float32(1)) is None
+    with pytest.warns(vfa.SlowPathWarning, match="xla_no_such_option"):
+        assert native.compile_native(jnp.sin, np.float32(1)) is None
 
 
 @on_cpu
 def test_an_argument_that_only_xla_finds_unused_is_survived():
     def function(x, unused):
-        return jax.lax.optimization_barrier((x, unused))[0] + 1
+        change = lambda x: jax.lax.optimization_barrier((x, unused))[0] + 1  # noqa: E731
+        return native.region(change, x, required=True)
 
     arguments = np.float32(1), np.float32(2)
     assert native.compile_native(function, *arguments)(*arguments) == 2

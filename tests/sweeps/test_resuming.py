@@ -17,7 +17,7 @@ DQN = {"name": "dqn", "buffer_size": 200, "learning_starts": 20, "prioritized": 
 LONG_RUNS = {
     "deep": {"env": "CartPole-v1", "network": {"name": "mlp", "hidden": 8}, "agent": DQN},
     "side by side": {"agent": "td", "sweep": {"agent.step_size": [0.1, 0.2]}},
-    "ordinary path": {"env": toy_tasks.Shuffling},
+    "ordinary path": {"env": toy_tasks.Transforming},
 }
 
 
@@ -99,24 +99,24 @@ def widths(monkeypatch):
     return launched
 
 
-SORTING = WALK | {"env": toy_tasks.Shuffling}
+NOT_NATIVE = WALK | {"env": toy_tasks.Transforming}
 
 
 def test_chunks_shrink_when_memory_runs_out(widths, ordinary_path):
     ordinary_path()
-    plain, widths.most = vfa.sweep(SORTING), 1
-    xr.testing.assert_identical(vfa.sweep(SORTING), plain)
+    plain, widths.most = vfa.sweep(NOT_NATIVE), 1
+    xr.testing.assert_identical(vfa.sweep(NOT_NATIVE), plain)
     assert widths[0] > widths[-1] == 1
     widths.most = 0
     with pytest.raises(vfa.ConfigError, match="memory ran out with the fewest runs"):
-        vfa.sweep(SORTING)
+        vfa.sweep(NOT_NATIVE)
 
 
 def test_chunks_are_sized_by_what_the_compiled_program_takes(widths, ordinary_path, monkeypatch):
     ordinary_path()
     monkeypatch.setattr(programs.Program, "memory", property(lambda program: program.width * 2**30))
     monkeypatch.setattr(machine, "device_memory", lambda _: 3 * 2**29 * machine.count_workers())
-    vfa.sweep(SORTING)
+    vfa.sweep(NOT_NATIVE)
     assert set(widths) == {1}
 
 

@@ -18,7 +18,7 @@ from vfa_jax.sweeps.running import cluster
 from vfa_jax.sweeps.running.collector import Collector
 
 LONG = WALK | {"steps": 3_000_000, "seeds": 7}
-EAGER = "from vfa_jax.sweeps import journal; journal.SHORTEST_WAIT = 0.01; "
+EAGER = "from vfa_jax.sweeps.running import journal; journal.SHORTEST_WAIT = 0.01; "
 COMMAND = "from vfa_jax.cli import app; app()"
 WATCHED = """
 import atexit, jax, sys, vfa_jax.sweeps.api

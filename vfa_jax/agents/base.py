@@ -127,10 +127,6 @@ class ValueAgent(Agent):
         return plain if self.optimizer.is_sgd else Optimized(plain, self.optimizer)
 
     @property
-    def shares_trajectories(self) -> bool:
-        return self.side_by_side and self.network is None and self.optimizer.is_elementwise
-
-    @property
     def touches_few_weights(self) -> bool:
         is_binary = self.features is not None and self.features.binary
         return is_binary and not self.period and math.prod(self.v.shape) >= _LARGE_TABLE

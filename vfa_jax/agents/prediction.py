@@ -8,6 +8,7 @@ import numpy as np
 
 from vfa_jax.agents.base import Choice, ValueAgent, first_given
 from vfa_jax.agents.protocol import TaskSpec, Tick
+from vfa_jax.compiler.identity import is_own
 from vfa_jax.schema.errors import ConfigError
 from vfa_jax.schema.fields import Matrix, PyTree, as_array, derived, is_concrete
 from vfa_jax.updates.policies import checked_probabilities, sample
@@ -68,6 +69,11 @@ class Prediction(FixedBehavior):
     target_policy: tuple[float, ...] | Matrix | None = None
 
     setup_keys: ClassVar[tuple[str, ...]] = (*FixedBehavior.setup_keys, "target_policy")
+
+    @property
+    def shares_trajectories(self) -> bool:
+        is_incremental = self.side_by_side or (is_own(self) and not self.period)
+        return is_incremental and self.network is None and self.optimizer.is_elementwise
 
     def decide(self, observation: PyTree, tick: Tick) -> Choice:
         choice = super().decide(observation, tick)

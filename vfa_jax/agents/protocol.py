@@ -105,6 +105,11 @@ class Agent(struct.PyTreeNode):
         return state
 
     @property
+    def learns_at_ends(self) -> bool:
+        """Whether `finish` does anything."""
+        return type(self).finish is not Agent.finish
+
+    @property
     def period(self) -> int | None:
         """If the agent has matrix work: the steps between calls of `digest`."""
         return None
@@ -152,7 +157,7 @@ class Agent(struct.PyTreeNode):
 
     @property
     def shares_trajectories(self) -> bool:
-        """`side_by_side`, for these very settings."""
+        """Whether these settings may go side by side. A user's code is then looked at."""
         return self.side_by_side
 
     @property

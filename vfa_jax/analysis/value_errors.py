@@ -13,9 +13,9 @@ from vfa_jax.agents.prediction import Prediction
 from vfa_jax.analysis.problem import Problem, TooLarge
 from vfa_jax.compiler.native import is_kernel, is_native, once
 from vfa_jax.compiler.rows import read_row
+from vfa_jax.compiler.sums import sum_in_order
 from vfa_jax.envs.task import Task
 from vfa_jax.schema.fields import is_concrete
-from vfa_jax.values.sums import sum_in_order
 
 
 class Residuals(struct.PyTreeNode):

@@ -127,9 +127,11 @@ def _show_estimate(sweep: Any) -> None:
     duration = "unknown, since no episode ended in a short trial"
     if math.isfinite(found.seconds):
         duration = f"about {datetime.timedelta(seconds=math.ceil(found.seconds))} on this machine"
+    paths = ", ".join(f"{path} ({count})" for path, count in found.paths.items())
     typer.echo(
         f"Runs:         {found.runs:,}, of which {found.to_do:,} to do\n"
         f"Compilations: {found.compilations:,}\n"
+        f"Paths tried:  {paths or 'none'}\n"
         f"Memory:       {in_words(found.memory)} for runs in progress, beside results and imports\n"
         f"Results:      {in_words(found.result_size)}\n"
         f"Time:         {duration}"

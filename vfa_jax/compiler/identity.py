@@ -16,10 +16,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Jaxpr, JaxprEqn, Literal
 
+from vfa_jax.compiler.dependence import CALLS, called_by
 from vfa_jax.compiler.rewriting import equations_in
 
 _LIBRARIES = ("vfa_jax", "gymnax")
-_CALLS = {"jit", "closed_call", "checkpoint", "remat2", "custom_jvp_call", "custom_vjp_call"}
 
 _version = jax.make_user_context()
 _identifying = ContextVar("identifying", default=False)
@@ -190,8 +190,7 @@ def _called(equation: JaxprEqn) -> Jaxpr | None:
     params = equation.params
     if equation.primitive.name == "in_float64":
         return jax.make_jaxpr(params["flat"])(*(x.aval for x in equation.invars))
-    is_call = equation.primitive.name in _CALLS
-    return params.get("jaxpr", params.get("call_jaxpr")) if is_call else None
+    return called_by(equation) if equation.primitive.name in CALLS else None
 
 
 def _calls_python(equation: JaxprEqn) -> bool:

@@ -21,16 +21,20 @@ from jax.extend.core import Jaxpr, jaxpr_as_fun
 from vfa_jax.compiler.cpu.ordering import reads_first
 from vfa_jax.compiler.cpu.products import in_pairs, in_rows, in_tiles
 from vfa_jax.compiler.cpu.scatters import in_slices
+from vfa_jax.compiler.cpu.solves import by_elimination
+from vfa_jax.compiler.cpu.sorts import by_comparing
 from vfa_jax.compiler.identity import is_identifying
 from vfa_jax.compiler.rewriting import equations_in, opaque, rewritten, stored, with_rules
+from vfa_jax.compiler.slow_path import users_line, warn_of_slow_path
 from vfa_jax.schema.fields import PyTree
+from vfa_jax.schema.validation import describe
 
 _tracing_native = ContextVar("tracing_native", default=False)
 _tracing_kernel = ContextVar("tracing_kernel", default=False)
 _keeping_order = ContextVar("keeping_order", default=False)
 _for_caller = ContextVar("for_caller", default=False)
-_regions: ContextVar[set[str] | None] = ContextVar("regions", default=None)
-"""While `compile_native` or `trace_for_caller` traces: the primitives in its regions so far."""
+_regions: ContextVar[dict[str, Jaxpr] | None] = ContextVar("regions", default=None)
+"""While `compile_native` or `trace_for_caller` traces: a region that has each primitive."""
 
 # Primitives that need XLA's runtime, which a native routine cannot call. Any that is missing here
 # fails to compile, and so ends on the ordinary path too.
@@ -38,6 +42,7 @@ _UNSUPPORTED = re.compile(
     r"scatter|sort|top_k|fft|conv_general|callback|ffi_call|debug_|in_float64|empty_array"
     r"|^(lu|qr|svd|eig|eigh|geqrf|cholesky|triangular_solve|householder_product)$"
 )
+_WITHOUT_RUNTIME = in_slices, by_comparing, by_elimination
 _OPTIONS: dict[str, Any] = {
     "xla_cpu_copy_insertion_use_region_analysis": True,  # weights are updated in place
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # keeps values in registers
@@ -130,14 +135,15 @@ def region[T](
     with setting(_tracing_native, True):
         closed = jax.make_jaxpr(lambda state: change(state))(state)
     if is_for_caller():
-        jaxpr = with_rules(with_rules(closed, in_slices, in_rows), in_pairs)
+        jaxpr = with_rules(with_rules(closed, *_WITHOUT_RUNTIME, in_rows), in_pairs)
         jaxpr = rewritten(jaxpr, reads_first)
     else:
-        jaxpr = with_rules(closed, in_slices, in_tiles)
+        jaxpr = with_rules(closed, *_WITHOUT_RUNTIME, in_tiles)
     leaves, structure = jax.tree.flatten(state)
     inputs = jax.tree.map(jnp.asarray, (list(closed.consts), leaves))
-    primitives = {equation.primitive.name for equation in equations_in(jaxpr)}
-    primitives |= {"empty_array" for x in jax.tree.leaves(inputs) if not x.size}
+    names = {equation.primitive.name for equation in equations_in(jaxpr)}
+    names |= {"empty_array" for x in jax.tree.leaves(inputs) if not x.size}
+    primitives = dict.fromkeys(names, jaxpr)
     supported = not any(map(_UNSUPPORTED.search, primitives))
     # A product in here would cost the rest of the program the library's, and change its rounding.
     supported &= whole or is_for_caller() or "dot_general" not in primitives
@@ -163,23 +169,27 @@ def compile_native[T](
     function: Callable[..., T], *arguments: PyTree, donated: tuple[int, ...] = ()
 ) -> Callable[..., T] | None:
     """`function` compiled with its `region`s as native routines, or None if one cannot be."""
-    regions: set[str] = set()
+    regions: dict[str, Jaxpr] = {}
     with setting(_regions, regions):
         jitted = jax.jit(lambda *arguments: function(*arguments), donate_argnums=donated)
         traced = jitted.trace(*arguments)
-    if jax.default_backend() != "cpu" or any(map(_UNSUPPORTED.search, regions)):
+    if jax.default_backend() != "cpu":
+        return None
+    for name in sorted(filter(_UNSUPPORTED.search, regions)):
+        warn_of_slow_path(f"`{name}`{users_line(regions[name], name)} cannot be part of one")
         return None
     # The library's matrix products are the fastest, but they too need the runtime.
     library = "" if "dot_general" in regions else "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
     try:
         return traced.lower().compile(_OPTIONS | {"xla_cpu_experimental_ynn_fusion_type": library})
-    except jax.errors.JaxRuntimeError:
+    except jax.errors.JaxRuntimeError as error:
+        warn_of_slow_path(f"XLA could not compile one ({describe(error)})")
         return None
 
 
 def trace_for_caller[T](function: Callable[..., T], *arguments: Any) -> tuple[Jaxpr, T] | None:
     """`function` and its result's shapes, with regions that need none of our compiler options."""
-    regions: set[str] = set()
+    regions: dict[str, Jaxpr] = {}
     with setting(_regions, regions), setting(_for_caller, True):
         traced = jax.make_jaxpr(lambda *arguments: function(*arguments), return_shape=True)
         closed, shapes = traced(*arguments)

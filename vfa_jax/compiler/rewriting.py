@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
-type Rule = Callable[[JaxprEqn], Callable[..., jax.Array] | None]
+type Rule = Callable[[JaxprEqn], Callable[..., Any] | None]
 """Gives a function of an equation's inputs to put in its place, or None to keep it."""
 
 
@@ -18,9 +18,12 @@ def with_rules(node: Any, *rules: Rule) -> Any:
     def replace(equation: JaxprEqn) -> JaxprEqn:
         if not (function := next(filter(None, (rule(equation) for rule in rules)), None)):
             return equation
-        result: Any = equation.outvars[0].aval
-        call = call_of(jax.jit(lambda *x: function(*x).reshape(result.shape)), equation.invars)
-        return call.replace(outvars=equation.outvars)
+
+        def in_its_shapes(*operands: jax.Array) -> list[jax.Array]:
+            pairs = zip(jax.tree.leaves(function(*operands)), equation.outvars, strict=True)
+            return [x.reshape(result.aval.shape) for x, result in pairs]  # type: ignore[attr-defined]
+
+        return call_of(jax.jit(in_its_shapes), equation.invars).replace(outvars=equation.outvars)
 
     return rewritten(node, lambda equations: list(map(replace, equations)))
 
@@ -36,9 +39,9 @@ def rewritten(node: Any, change: Callable[[list[JaxprEqn]], list[JaxprEqn]]) -> 
     if isinstance(node, Jaxpr):
         equations = change(list(map(within, node.eqns)))
         return node if _same(equations, node.eqns) else node.replace(eqns=equations)
-    if type(node) is tuple:
-        parts = tuple(rewritten(part, change) for part in node)
-        return node if _same(parts, node) else parts
+    if isinstance(node, tuple):
+        parts = [rewritten(part, change) for part in node]
+        return node if _same(parts, node) else getattr(node, "_make", tuple)(parts)
     return node
 
 

@@ -1,4 +1,4 @@
-"""The one exception that bad input raises, and the warning about stored files."""
+"""The one exception that bad input raises, and the warnings."""
 
 import difflib
 from collections.abc import Collection, Iterable
@@ -10,6 +10,10 @@ class ConfigError(ValueError):
 
 class StorageWarning(UserWarning):
     """A stored file is damaged and not used, or has been set aside. The message names it."""
+
+
+class SlowPathWarning(UserWarning):
+    """A program on a CPU is not a native routine. The message names the cause."""
 
 
 def own_spelling(name: str, names: Collection[str]) -> str:

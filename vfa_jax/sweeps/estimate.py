@@ -4,6 +4,7 @@ import dataclasses
 import math
 import threading
 import time
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ class Estimate(NamedTuple):
     """What the programs take while they run, beside the results."""
     seconds: float
     """On this machine, with compiling. Infinite if a trial got nowhere."""
+    paths: Counter[str]
+    """How many of the programs that were tried take each."""
 
 
 def estimate(sweep: Sweep) -> Estimate:
@@ -40,9 +43,12 @@ def estimate(sweep: Sweep) -> Estimate:
     programs = len({Signature.of(job.batch) for job in jobs})
     tried = np.linspace(0, len(jobs) - 1, min(len(jobs), MOST_TRIED)).round().astype(int)
     seconds, compiling, memory = 0.0, 0.0, 0
+    paths: Counter[str] = Counter()
     for i in tried:
         began = time.monotonic()
-        memory = max(memory, team[0].program(jobs[i]).memory * min(len(team), len(jobs[i].queue)))
+        program = team[0].program(jobs[i])
+        paths[program.path] += 1
+        memory = max(memory, program.memory * min(len(team), len(jobs[i].queue)))
         compiling += time.monotonic() - began
         seconds += _Trial().seconds_for(jobs[i], runs[i])
     if jobs:
@@ -50,7 +56,7 @@ def estimate(sweep: Sweep) -> Estimate:
         seconds += compiling * len(jobs) / len(tried) / min(programs, len(team))
     seeds = len(layout.seeds)
     size = len(layout.source) * seeds * run_bytes(layout)
-    return Estimate(len(layout.settings) * seeds, size, sum(runs), programs, memory, seconds)
+    return Estimate(len(layout.settings) * seeds, size, sum(runs), programs, memory, seconds, paths)
 
 
 @dataclasses.dataclass

@@ -20,6 +20,7 @@ from vfa_jax.envs.task import Task
 from vfa_jax.schema.errors import ConfigError
 from vfa_jax.schema.failure import worst
 from vfa_jax.schema.fields import MAX_COUNT, PyTree, static
+from vfa_jax.training.deferring import as_arrays, learner
 from vfa_jax.training.evaluation import Evaluation
 from vfa_jax.training.meter import Meter
 from vfa_jax.training.parallel_play import ParallelPlay
@@ -46,7 +47,7 @@ class Loop(struct.PyTreeNode):
     def start(self, key: jax.Array) -> Run:
         """The run before its first step."""
         streams = Streams.of(key)
-        state = self.agent.init(streams.init_key(), self.task.spec)
+        state = self._learner.init(streams.init_key(), self.task.spec)
         state, position, action, meter = self._play.begin(state, streams)
         point, _ = jax.eval_shape(self._point, state, position, meter, streams)
         curves = {
@@ -118,7 +119,7 @@ class Loop(struct.PyTreeNode):
     def result(self, run: Run) -> Result:
         """The outcome of a run that has ended."""
         lanes, count = self.agent.lanes, len(self.budget.ends)
-        weights = once(lambda: self.agent.weights(run.agent_state))
+        weights = once(lambda: self._learner.weights(run.agent_state))
         diverged = ~(self._is_finite(run.agent_state) & _all_finite(weights, lanes))
         diverged |= ~run.meter.is_sound
         if self.budget.unit == "step":
@@ -141,29 +142,33 @@ class Loop(struct.PyTreeNode):
             diverged=diverged,
             stalled=(run.points < count) & ~diverged,
             overflowed=diverged & (self.room_needed(run) > self.task.spec.room),
-            agent_state=run.agent_state,
+            agent_state=as_arrays(run.agent_state),
         )
 
     @property
     def _play(self) -> Any:
         return (ParallelPlay if isinstance(self.agent, ParallelAgent) else Play)(
-            self.agent, self.task
+            self._learner, self.task
         )
+
+    @property
+    def _learner(self) -> Any:
+        return learner(self.agent)
 
     def _digest(self, run: Run) -> Run:
         tick = run.streams.digest_tick(run.meter.step, run.meter.episode)
-        return run._replace(agent_state=self.agent.digest(run.agent_state, tick))
+        return run._replace(agent_state=self._learner.digest(run.agent_state, tick))
 
     def _take_point(self, run: Run) -> Run:
         state = run.agent_state
         if self.agent.period:
             looked_at = bool(self.measure or self.evaluation or self.record)
             last = run.points == len(self.budget.ends) - 1
-            state = loops.rarely(last | looked_at, self.agent.solve, state)
+            state = loops.rarely(last | looked_at, self._learner.solve, state)
         point, is_sound = self._point(state, run.position, run.meter, run.streams)
         finite = self._is_finite(state) & is_sound & ~run.halted
         return run._replace(
-            agent_state=self.agent.after_point(state),
+            agent_state=self._learner.after_point(state),
             meter=run.meter.after_interval(is_sound),
             points=run.points + 1,
             sound_points=run.sound_points + finite.astype(jnp.int32),
@@ -175,7 +180,7 @@ class Loop(struct.PyTreeNode):
         self, state: PyTree, position: Any, meter: Meter, streams: Streams
     ) -> tuple[dict[str, jax.Array], jax.Array]:
         """The metrics, and whether all observations and rewards so far were finite."""
-        agent, point, offered = self.agent, meter.means(), self.agent.probes(state)
+        agent, point, offered = self._learner, meter.means(), self._learner.probes(state)
         is_sound = meter.is_sound
         if self.evaluation:
             weights = jax.lax.stop_gradient(once(lambda: agent.weights(state)))
@@ -204,7 +209,7 @@ class Loop(struct.PyTreeNode):
         return run._replace(halted=run.halted | stalled | ~is_sound)
 
     def _is_finite(self, state: PyTree) -> jax.Array:
-        return once(lambda: _all_finite(self.agent.watched(state), self.agent.lanes))
+        return once(lambda: _all_finite(self._learner.watched(state), self.agent.lanes))
 
 
 def _all_finite(tree: PyTree, lanes: tuple[int, ...]) -> jax.Array:

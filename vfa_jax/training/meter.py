@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from vfa_jax.values.sums import Sum
+from vfa_jax.compiler.sums import Sum
 
 METRICS = ("episode_return", "episode_length", "reward_rate")
 

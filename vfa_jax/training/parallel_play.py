@@ -13,6 +13,7 @@ from flax import struct
 from vfa_jax.compiler import loops
 from vfa_jax.compiler.native import is_native, once, region
 from vfa_jax.compiler.rows import blank_rows, read_row, write_row
+from vfa_jax.compiler.sums import Sum
 from vfa_jax.envs.adapters.stepping import Position
 from vfa_jax.envs.task import Task
 from vfa_jax.schema.fields import MAX_COUNT, PyTree
@@ -20,7 +21,6 @@ from vfa_jax.training.meter import Meter
 from vfa_jax.training.run import Run
 from vfa_jax.training.streams import Streams
 from vfa_jax.updates.experience import Experience
-from vfa_jax.values.sums import Sum
 
 
 class Member(NamedTuple):

@@ -73,7 +73,7 @@ class Play(struct.PyTreeNode):
 
     def _step(self, variant: "Play", run: Run) -> Run:
         run = variant._transition(run)
-        learns_at_ends = type(self.agent).finish is not Agent.finish
+        learns_at_ends = self.agent.learns_at_ends
         return (loops.rarely if learns_at_ends else loops.when)(
             run.episode_over, self._next_episode, run
         )

@@ -14,6 +14,7 @@ from vfa_jax.analysis.value_errors import ValueErrors, conditions
 from vfa_jax.compiler.identity import afresh, depends_on, is_own
 from vfa_jax.schema.errors import ConfigError
 from vfa_jax.schema.fields import is_concrete
+from vfa_jax.training.deferring import as_arrays
 from vfa_jax.training.loop import Loop
 
 
@@ -31,7 +32,7 @@ def corrects_for_policy(loop: Loop) -> Any:
         other = Loop(
             agent.replace(target_policy=target_policy), loop.task.replace(spec=spec), loop.budget
         )
-        return agent.weights(other.advance(other.start(jax.random.key(0))).agent_state)
+        return agent.weights(as_arrays(other.advance(other.start(jax.random.key(0))).agent_state))
 
     with afresh():
         if depends_on(weights, agent.target_policy):

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
+from vfa_jax.compiler.sums import sum_of_squares
 from vfa_jax.schema.errors import match_name
 from vfa_jax.schema.fields import Number, PyTree
 from vfa_jax.updates.array_checks import check_actions, check_one_each
 from vfa_jax.updates.targets import best_value, one_step_target
-from vfa_jax.values.sums import sum_of_squares
 
 Q = Callable[[PyTree, PyTree], jax.Array]
 Loss = Literal["huber", "squared"]
@@ -43,11 +43,11 @@ def q_loss(
     actions: jax.Array,
     targets: jax.Array,
     *,
-    loss: Loss = "squared",
+    loss: Loss | Callable[[jax.Array, jax.Array], jax.Array] = "squared",
     weights: Number = 1.0,
     through_targets: bool = False,
 ) -> tuple[jax.Array, Fit]:
-    """The weighted mean of ½δ², or of Huber's loss.
+    """The weighted mean of ½δ², of Huber's loss, or of `loss(errors, action_values)`.
 
     No gradient flows `through_targets` by default. An outer gradient through a whole run needs it.
     """
@@ -55,10 +55,17 @@ def q_loss(
     check_one_each(len(each), actions=actions, targets=targets, weights=weights)
     values = _at(each, actions)
     errors = (targets if through_targets else stop_gradient(targets)) - values
-    losses = errors**2 / 2
-    if match_name(loss, ["huber", "squared"], "loss", "loss") == "huber":
-        losses = jnp.where(jnp.abs(errors) <= 1, losses, jnp.abs(errors) - 0.5)
+    losses = loss(errors, each) if callable(loss) else error_losses(errors, loss)
+    check_one_each(len(each), losses=losses)
     return (weights * losses).mean(), Fit(errors, values)
+
+
+def error_losses(errors: jax.Array, loss: Loss) -> jax.Array:
+    """½δ² or, for Huber's loss beyond 1, |δ| − ½."""
+    halves = errors**2 / 2
+    if match_name(loss, ["huber", "squared"], "loss", "loss") == "squared":
+        return halves
+    return jnp.where(jnp.abs(errors) <= 1, halves, jnp.abs(errors) - 0.5)
 
 
 def dqn_targets(

@@ -18,8 +18,9 @@ from jax import lax
 from vfa_jax.compiler.cpu.ordering import WORTH_ORDERING
 from vfa_jax.compiler.native import is_for_caller, is_native, once, pinned
 from vfa_jax.compiler.rows import change_at, read_at, read_row
+from vfa_jax.compiler.sums import sum_in_order
+from vfa_jax.schema.errors import ConfigError
 from vfa_jax.schema.fields import Number, PyTree
-from vfa_jax.values.sums import sum_in_order
 
 type Pick = Callable[[jax.Array], jax.Array]
 """Takes the active entries, or one of them, from an array shaped like the weights."""
@@ -67,6 +68,17 @@ class Sparse(NamedTuple):
         if is_native():
             return self._change(trace, lambda _, active: jnp.full_like(active, value))
         return self._active(trace).set(value)
+
+    def update(self, change: Callable[..., Any], *arrays: jax.Array) -> list[jax.Array]:
+        """The arrays, with `change(x, *entries)` in place of their entries at the active features.
+
+        `change` works entry by entry, and gives one result for each array.
+        """
+        indices = jnp.asarray(self.indices)
+        counts = (indices[:, None] == indices[None]).sum(1, float)
+        entries = once(lambda: [jnp.asarray(self.each(lambda pick, x=x: pick(x))) for x in arrays])  # type: ignore[misc]
+        changed = once(lambda: _as_entries(change(counts, *entries), entries))
+        return list(map(self.put, arrays, changed))
 
     def each(self, read: Callable[[Pick], jax.Array]) -> Any:
         """Something read at each active feature, in the form that `put` takes."""
@@ -165,6 +177,16 @@ class Dense(NamedTuple):
             trace, (self.action,), lambda row: jnp.where(self._beside(row) != 0, value, row)
         )
 
+    def update(self, change: Callable[..., Any], *arrays: jax.Array) -> list[jax.Array]:
+        """The arrays, with `change(x, *entries)` in place of their entries where x is not 0."""
+        rows = once(lambda: [read_at(x, (self.action,)) for x in arrays])
+        pairs = zip(_as_entries(change(self.values, *rows), rows), rows, strict=True)
+        changed = once(lambda: [jnp.where(self.values != 0, new, old) for new, old in pairs])
+        return [
+            change_at(x, (self.action,), lambda _, row=row: row)  # type: ignore[misc]
+            for x, row in zip(arrays, changed, strict=True)
+        ]
+
     def _beside(self, row: jax.Array) -> jax.Array:
         return jnp.expand_dims(self.values, range(1, row.ndim))
 
@@ -207,6 +229,14 @@ type Vector = Sparse | Dense | Full
 def unless_zero(scale: Number, x: Vector) -> Vector:
     """x, made finite where it is about to be scaled by 0, as a terminal state's is."""
     return x._replace(values=jnp.where(scale == 0, 0, x.values)) if isinstance(x, Dense) else x
+
+
+def _as_entries(results: Any, entries: list[jax.Array]) -> list[jax.Array]:
+    results = results if isinstance(results, tuple | list) else [results]
+    if len(results) != len(entries):
+        raise ConfigError(f"update: got {len(entries)} arrays, but {len(results)} results for them")
+    pairs = zip(results, entries, strict=True)
+    return [jnp.broadcast_to(new, old.shape).astype(old.dtype) for new, old in pairs]
 
 
 def _sum_of_products(x: jax.Array, y: jax.Array, axes: int) -> jax.Array:

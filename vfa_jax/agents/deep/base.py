@@ -10,13 +10,13 @@ from vfa_jax.agents.control import Control
 from vfa_jax.agents.protocol import ParallelAgent, TaskSpec, Tick
 from vfa_jax.compiler.cpu.products import NARROW
 from vfa_jax.compiler.products import with_fast_products
+from vfa_jax.compiler.sums import Sum
 from vfa_jax.schema.fields import Count, Positive, PyTree, derived, static
 from vfa_jax.updates.deep_q import clipped
 from vfa_jax.updates.policies import epsilon_greedy
 from vfa_jax.values.networks import MLP, MinAtarConv
 from vfa_jax.values.networks.built_in import is_image
 from vfa_jax.values.optimizers import Optimizer
-from vfa_jax.values.sums import Sum
 
 _MOST_ENTRIES = 2**16  # of a layer over all rows; beyond them, the library's products are faster
 

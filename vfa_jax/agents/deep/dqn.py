@@ -21,7 +21,7 @@ from vfa_jax.schema.fields import (
     same_as,
     static,
 )
-from vfa_jax.updates.deep_q import Batch, Fit, dqn_targets, q_loss, qrc_loss
+from vfa_jax.updates.deep_q import Batch, Fit, dqn_targets, error_losses, q_loss, qrc_loss
 from vfa_jax.updates.experience import Experience
 from vfa_jax.updates.schedules import LinearSchedule, Schedule, value_at
 from vfa_jax.values.features import Space
@@ -148,19 +148,27 @@ class DQN(Replaying):
     def init_second(self, parameters: PyTree) -> PyTree:
         return parameters if self.target_network else None
 
+    def targets(self, parameters: PyTree, target_parameters: PyTree, batch: Batch) -> jax.Array:
+        """U for each transition. The update takes no gradient through it."""
+        q = self.value_function.action_values
+        return dqn_targets(q, parameters, target_parameters, batch, double=self.double)
+
+    def losses(self, errors: jax.Array, action_values: jax.Array) -> jax.Array:
+        """Each transition's loss, from its U − q̂(S, A) and its row of q̂(S, ·)."""
+        return error_losses(errors, self.loss)
+
     def update(
         self, state: ReplayState, batch: Batch, importance: Any, tick: Tick
     ) -> tuple[ReplayState, jax.Array, Fit]:
         parameters, q = self.v.parameters(state.weights), self.value_function.action_values
         frozen = state.second if self.target_network else parameters
-        targets = dqn_targets(q, parameters, frozen, batch, double=self.double)
-        samples = batch.observations, batch.actions, targets
+        samples = batch.observations, batch.actions, self.targets(parameters, frozen, batch)
         (loss, fit), gradient = gradient_of(
             q_loss,
             parameters,
             q,
             *samples,
-            loss=self.loss,
+            loss=self.losses,
             weights=importance,
             through_targets=True,
         )

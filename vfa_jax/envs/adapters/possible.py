@@ -14,6 +14,7 @@ import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, jaxprs_in_params
 
+from vfa_jax.compiler.dependence import CALLS, scan_counts
 from vfa_jax.schema.fields import PyTree
 
 type Values = frozenset[Hashable]
@@ -37,8 +38,6 @@ class Mark(NamedTuple):
 LIMIT, AT_LIMIT = Mark("limit"), Mark("at the limit")
 """A time limit, and whether some count has reached it."""
 
-_CALLS = {"jit", "closed_call", "checkpoint", "remat2"}
-_CALLS |= {"custom_jvp_call", "custom_vjp_call", "custom_vmap_call"}
 _KEEPING = {"reshape", "squeeze", "copy", "stop_gradient", "broadcast_in_dim", "reduce_or", "name"}
 _ALL, _FIRST, _FIRST_TWO, _NOT_INDICES = slice(None), slice(1), slice(2), slice(0, 3, 2)
 _MOVING = {  # with the operands that entries come from
@@ -95,7 +94,7 @@ class _Reader:
             mark = Mark(params["name"].removeprefix(_PREFIX), _size(results[0]))
             self.flows[mark] = self.flows.get(mark, frozenset()) | operands[0]
             return [frozenset({mark})]
-        if name in _CALLS:
+        if name in CALLS or name == "custom_vmap_call":
             body = next(iter(jaxprs_in_params(params)), None)
             if body is not None and len(body.invars) == len(operands):
                 return self.through(body, operands)
@@ -106,7 +105,7 @@ class _Reader:
             inputs = operands[params["cond_nconsts"] :]
             return self._looped(params["body_jaxpr"], inputs, params["body_nconsts"], len(results))
         if name == "scan":
-            constants, carried, _ = map(len, params["ft_in"].unpack())
+            constants, carried = scan_counts(equation)
             whole = constants + carried
             rows = map(_unmarked, operands[whole:], equation.invars[whole:])
             return self._looped(params["jaxpr"], [*operands[:whole], *rows], constants, carried)

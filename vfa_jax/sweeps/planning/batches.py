@@ -9,17 +9,21 @@ import jax
 import numpy as np
 from jax.dtypes import canonicalize_dtype
 
+from vfa_jax.compiler.identity import tracing_as
 from vfa_jax.sweeps import machine
 from vfa_jax.sweeps.planning.cases import Case, names_in
 from vfa_jax.sweeps.planning.code import Code
 from vfa_jax.sweeps.planning.plan import Plan
 from vfa_jax.sweeps.work import Work
 from vfa_jax.training.loop import Loop
+from vfa_jax.training.side_by_side import Sharing, find_sharing
 
 SMALLEST_ROOM = 1024
 _LARGEST_FIRST_ROOM = 16_384
 LANES = 128, 64, 8  # LLVM vectorizes the widths in between badly
 _LANE_WEIGHTS = 2**18  # of all lanes together, so that they stay in a core's cache
+_MOST_SHARINGS = 256
+_sharings: dict[Any, Sharing | None] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +66,8 @@ class Batch:
     cases: np.ndarray
     """The case of each setting. Only settings of one case go side by side."""
     lanes: int
+    sharing: Sharing | None
+    """For a user's agent with more than one lane."""
     seeds: np.ndarray
     keeps_weights: bool
     x64: bool
@@ -161,30 +167,46 @@ def _with_room(loop: Loop, room: int) -> Loop:
 
 
 def _batch(plan: Plan, case: Case, loop: Loop) -> Batch:
-    lanes, swept = _count_lanes(case), case.columns()
+    lanes, swept, sharing = _count_lanes(case), case.columns(), None
     leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(loop)]
-    paths = _leaf_paths(loop)
+    paths, structure, code = _leaf_paths(loop), Structure.of(loop), plan.identifier.code(loop)
+    laned = [
+        path[0] == "agent" and path[1] not in loop.agent.setup_keys and not leaf.ndim
+        for path, leaf in zip(paths, leaves, strict=True)
+    ]
+    if lanes > 1 and not loop.agent.side_by_side:
+        sharing = _sharing(loop, structure, code, laned[: len(jax.tree.leaves(loop.agent))])
+        lanes = lanes if sharing else 1
     assert swept.keys() <= set(paths), f"no leaf for some of {list(swept)}"
     return Batch(
-        Structure.of(loop),
-        plan.identifier.code(loop),
+        structure,
+        code,
         [leaf if leaf.ndim else None for leaf in leaves],
         [
             None if leaf.ndim else swept.get(path, leaf[None])
             for path, leaf in zip(paths, leaves, strict=True)
         ],
-        [
-            lanes > 1 and path[0] == "agent" and path[1] not in loop.agent.setup_keys
-            for path in paths
-        ],
+        [lanes > 1 and flag for flag in laned],
         plan.grid.cells(case)[:, 0],
         np.broadcast_to(0, case.size),
         lanes,
+        sharing,
         plan.config.seeds,
         "weights" in plan.config.record,
         jax.enable_x64.value,
         widened=False,
     )
+
+
+def _sharing(loop: Loop, structure: Structure, code: Code, numbers: list[bool]) -> Sharing | None:
+    shapes = map(np.shape, jax.tree.leaves(loop.agent))
+    key = structure.compared, code, jax.enable_x64.value, *numbers, *shapes
+    if key not in _sharings:
+        if len(_sharings) == _MOST_SHARINGS:
+            _sharings.clear()
+        with tracing_as(code.version):
+            _sharings[key] = find_sharing(loop.agent, loop.task.spec, numbers)
+    return _sharings[key]
 
 
 def _by_precision(batch: Batch, widened: np.ndarray) -> Iterator[Batch]:

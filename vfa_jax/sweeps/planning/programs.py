@@ -8,7 +8,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,9 @@ from vfa_jax.sweeps.planning.batches import Batch, Structure, assemble
 from vfa_jax.sweeps.planning.code import Code
 from vfa_jax.sweeps.planning.compile_cache import keeping_programs
 from vfa_jax.sweeps.planning.program_cache import kept
+from vfa_jax.training.loop import Loop
 from vfa_jax.training.run import Result, Run
+from vfa_jax.training.side_by_side import Sharing, SideBySide
 from vfa_jax.values.precision import recast, widened
 
 WIDENED = "in_float64"
@@ -63,6 +65,7 @@ class Signature(NamedTuple):
     code: Code
     shared: tuple[jax.ShapeDtypeStruct | None, ...]
     row: tuple[jax.ShapeDtypeStruct | None, ...]
+    sharing: Sharing | None
     keeps_weights: bool
     x64: bool
     widened: bool
@@ -73,7 +76,7 @@ class Signature(NamedTuple):
         shared, row = jax.tree.map(
             lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), (batch.shared, batch.example_row)
         )
-        options = batch.keeps_weights, batch.x64, batch.widened, device
+        options = batch.sharing, batch.keeps_weights, batch.x64, batch.widened, device
         return cls(batch.structure, batch.code, tuple(shared), tuple(row), *options)
 
     @contextlib.contextmanager
@@ -82,23 +85,26 @@ class Signature(NamedTuple):
         with jax.enable_x64(self.x64), widened(self.widened), tracing_as(self.code.version):
             yield
 
+    def loop(self, shared: list[Any], row: list[Any]) -> Loop:
+        """One unit's."""
+        loop = assemble(self.structure, shared, row)
+        return loop.replace(agent=SideBySide(loop.agent, self.sharing)) if self.sharing else loop
+
     def start(self, shared: list[Any], row: list[Any], seed: jax.Array) -> Run:
         """One unit's run before its first step."""
-        return assemble(self.structure, shared, row).start(
-            jax.random.key(seed, impl="threefry2x32")
-        )
+        return self.loop(shared, row).start(jax.random.key(seed, impl="threefry2x32"))
 
     def advance(
         self, shared: list[Any], row: list[Any], run: Run, steps: Any
     ) -> tuple[Run, Report]:
         """One unit's run after more steps."""
-        loop = assemble(self.structure, shared, row)
+        loop = self.loop(shared, row)
         run = loop.advance(run, steps)
         return run, self.report(shared, row, run)
 
     def report(self, shared: list[Any], row: list[Any], run: Run) -> Report:
         """What the host needs of a run."""
-        loop, meter = assemble(self.structure, shared, row), run.meter
+        loop, meter = self.loop(shared, row), run.meter
         result = loop.result(run)
         weights = result.weights if self.keeps_weights else None
         if isinstance(weights, jax.Array):
@@ -124,8 +130,12 @@ class Program:
     launch: Any
     blank_runs: Callable[[], Run]
     width: int
-    sequential: bool
-    """Whether units go one after another, so that time follows `count` and not `width`."""
+    path: Literal["native routine", "GPU kernel", "vmap"]
+
+    @property
+    def sequential(self) -> bool:
+        """Whether units go one after another, so that time follows `count` and not `width`."""
+        return self.path == "native routine"
 
     @functools.cached_property
     def memory(self) -> int:
@@ -203,11 +213,11 @@ def _sequential(signature: Signature) -> Program | None:
             return jax.lax.fori_loop(0, chunk.count, unit, tables)
 
         tables = runs, blank_rows(report_shapes, width)
-        first = assemble(signature.structure, chunk.shared, read_row(chunk.columns, 0))
+        first = signature.loop(chunk.shared, read_row(chunk.columns, 0))
         return first.as_routine(units, tables)
 
     compiled = native.compile_native(launch, *_argument_shapes(signature, width), donated=(1,))
-    return compiled and Program(compiled, _blank(run_shapes, width), width, sequential=True)
+    return compiled and Program(compiled, _blank(run_shapes, width), width, "native routine")
 
 
 @kept
@@ -218,7 +228,7 @@ def _in_kernel(signature: Signature, width: int) -> Program | None:
         return None
 
     def advance(shared: tuple[list[Any], Any], row: list[Any], run: Run) -> Run:
-        loop = assemble(signature.structure, shared[0], row)
+        loop = signature.loop(shared[0], row)
         if loop.agent.period or getattr(loop.agent, "network", None):
             raise NotImplementedError("matrix work, which is better shared among threads")
         return loop.advance(run, shared[1])
@@ -234,7 +244,7 @@ def _in_kernel(signature: Signature, width: int) -> Program | None:
     jitted, options = jax.jit(launch, donate_argnames="runs"), machine.compiler_options()
     compiled = call.compile_kernels(jitted, options, *_argument_shapes(signature, width))
     blank = _blank(unit_shapes(signature)[0], width)
-    return compiled and Program(compiled, blank, width, sequential=False)
+    return compiled and Program(compiled, blank, width, "GPU kernel")
 
 
 @kept
@@ -247,7 +257,7 @@ def _at_once(signature: Signature, width: int) -> Program:
 
     lowered = jax.jit(launch, donate_argnames="runs").lower(*_argument_shapes(signature, width))
     compiled = lowered.compile(machine.compiler_options())
-    return Program(compiled, _blank(unit_shapes(signature)[0], width), width, sequential=False)
+    return Program(compiled, _blank(unit_shapes(signature)[0], width), width, "vmap")
 
 
 def _width_at_once(size: int, units: int, memory: int) -> int:
