@@ -71,7 +71,8 @@ def after_steps(agent, size=1):
 
 def digest(agent, state, step):
     """As a sweep on a CPU compiles it."""
-    compiled = compile_native(agent.digest, state, tick(step)) or jax.jit(agent.digest)
+    on_cpu = jax.default_backend() == "cpu"
+    compiled = compile_native(agent.digest, state, tick(step)) if on_cpu else jax.jit(agent.digest)
     after = compiled(state, tick(step))
     chex.assert_trees_all_equal_shapes_and_dtypes(after, state)
     return after

@@ -1,4 +1,4 @@
-"""Sorts and small solves mean in a native routine what they mean to JAX."""
+"""Scatters, sorts and small solves mean in a native routine what they mean to JAX."""
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,25 @@ def natively(function, *arguments):
         return native.region(step, (arguments, blank), required=True, whole=True)[1]
 
     return native.compile_native(whole, *arguments)(*arguments)
+
+
+def test_scatters():
+    def scatters(x, i):
+        inside_loop = jax.lax.fori_loop(0, 3, lambda k, x: x.at[k, i[k]].multiply(2), x)
+        return [
+            inside_loop,
+            x.at[i[0]].set(-1),
+            x.at[:, i].add(jnp.arange(4.0)),
+            x.at[i, i[::-1]].max(9, mode="clip"),
+            x.at[1:3, i].min(0),
+            x.at[i].subtract(x[0]),
+            jax.vmap(lambda row, k: row.at[k].set(50))(x, i),
+            jax.lax.cond(i[0] > 0, lambda: (x > 3).at[i].set(False), lambda: x > 0),
+        ]
+
+    arguments = np.arange(20, dtype=np.float32).reshape(4, 5), np.int32([1, -1, 1, 7])
+    found = natively(scatters, *arguments)
+    np.testing.assert_array_equal(found, scatters(*map(jnp.asarray, arguments)))
 
 
 @pytest.mark.parametrize("count", [1, 3, 32, 33, 100])

@@ -103,26 +103,6 @@ def test_an_argument_that_only_xla_finds_unused_is_survived():
 
 
 @on_cpu
-def test_scatters_mean_the_same_in_a_native_routine():
-    def scatters(x, i):
-        inside_loop = jax.lax.fori_loop(0, 3, lambda k, x: x.at[k, i[k]].multiply(2), x)
-        return [
-            inside_loop,
-            x.at[i[0]].set(-1),
-            x.at[:, i].add(jnp.arange(4.0)),
-            x.at[i, i[::-1]].max(9, mode="clip"),
-            x.at[1:3, i].min(0),
-            x.at[i].subtract(x[0]),
-            jax.vmap(lambda row, k: row.at[k].set(50))(x, i),
-            jax.lax.cond(i[0] > 0, lambda: (x > 3).at[i].set(False), lambda: x > 0),
-        ]
-
-    arguments = np.arange(20, dtype=np.float32).reshape(4, 5), np.int32([1, -1, 1, 7])
-    compiled = native.compile_native(scatters, *arguments)
-    np.testing.assert_array_equal(compiled(*arguments), scatters(*map(jnp.asarray, arguments)))
-
-
-@on_cpu
 def test_large_dense_weights_are_right_in_a_native_routine(native_only, ordinary_path):
     config = CAR | {"features": {"name": "fourier", "order": 255}, "steps": 30, "seeds": 1}
     config |= {"agent": {"name": "td", "trace_decay": 0.5}, "sweep": {}}

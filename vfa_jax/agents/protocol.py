@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
@@ -53,6 +54,17 @@ class Tick(NamedTuple):
     key: jax.Array
     uniform: jax.Array
     """A number in [0, 1), which is cheaper than drawing one from `key`."""
+
+
+def example_call(task: TaskSpec) -> tuple[Tick, Outcome]:
+    """The shapes of what an agent's methods are given."""
+
+    def example() -> tuple[Tick, Outcome]:
+        count, flag, key = jnp.int32(0), jnp.bool(False), jax.random.key(0, impl="philox4x32")
+        return Tick(count, count, key, jnp.zeros(())), Outcome(jnp.zeros(()), None, flag, flag)
+
+    tick, outcome = jax.eval_shape(example)
+    return tick, outcome._replace(observation=task.space.example)
 
 
 class Agent(struct.PyTreeNode):

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from vfa_jax.agents.base import AgentState, ValueAgent
-from vfa_jax.agents.protocol import Agent, Outcome, TaskSpec, Tick
+from vfa_jax.agents.protocol import Agent, Outcome, TaskSpec, Tick, example_call
 from vfa_jax.compiler.identity import is_own
 from vfa_jax.compiler.native import tracing_kernel
 from vfa_jax.envs.adapters.possible import NEVER, possible
@@ -80,6 +80,8 @@ class Deferring:
         return _call(self._agent.step, state, outcome, tick)
 
     def finish(self, state: Any, tick: Tick) -> Any:
+        if not self._agent.learns_at_ends:
+            return state
         return _call(lambda *x: (self._agent.finish(*x), None), state, tick)[0]
 
     def after_point(self, state: Any) -> Any:
@@ -103,17 +105,6 @@ class Deferring:
     def shortcut(self) -> Any:
         found = self._agent.shortcut()
         return found and (found[0], Deferring(found[1]))
-
-
-def example_call(task: TaskSpec) -> tuple[Tick, Outcome]:
-    """The shapes of what an agent's methods are given."""
-
-    def example() -> tuple[Tick, Outcome]:
-        count, flag, key = jnp.int32(0), jnp.bool(False), jax.random.key(0, impl="philox4x32")
-        return Tick(count, count, key, jnp.zeros(())), Outcome(jnp.zeros(()), None, flag, flag)
-
-    tick, outcome = jax.eval_shape(example)
-    return tick, outcome._replace(observation=task.space.example)
 
 
 def _may_defer(agent: ValueAgent, state: Any) -> bool:

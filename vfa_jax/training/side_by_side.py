@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from vfa_jax.agents.protocol import Agent, Outcome, TaskSpec, Tick
+from vfa_jax.agents.protocol import Agent, Outcome, TaskSpec, Tick, example_call
 from vfa_jax.compiler.dependence import reached
 from vfa_jax.compiler.lanes import in_lanes
 from vfa_jax.compiler.rewriting import equations_in
 from vfa_jax.schema.fields import PyTree
-from vfa_jax.training.deferring import example_call, learner
+from vfa_jax.training.deferring import learner
 
 
 class Sharing(NamedTuple):

@@ -78,8 +78,8 @@ class DeferredWeights(NamedTuple):
     def add(self, x: Sparse, scale: Number) -> "DeferredWeights":
         return self._replace(weights=x.add_to(self.weights, scale))
 
-    def with_room(self) -> "DeferredWeights":
-        """The same w and z, with room in the tables for another step."""
+    def with_room(self, steps: int = 1) -> "DeferredWeights":
+        """The same w and z, with room in the tables for so many more steps."""
 
         def renew(full: DeferredWeights) -> DeferredWeights:
             weights = once(full.dense)
@@ -92,7 +92,7 @@ class DeferredWeights(NamedTuple):
             decayed = _start(earned, now)
             return DeferredWeights(weights, trace, stamp, decayed, earned, now, secondary)
 
-        return rarely(self.now == len(self.earned) - 1, renew, self)
+        return rarely(self.now >= len(self.earned) - steps, renew, self)
 
 
 class DeferredTrace(NamedTuple):

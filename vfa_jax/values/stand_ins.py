@@ -15,12 +15,15 @@ from vfa_jax.schema.fields import Number
 from vfa_jax.values.deferred import DeferredTrace, DeferredWeights
 from vfa_jax.values.vectors import Pick, Sparse
 
+_MOST_STEPS = 3
+
 
 class Ledger:
     """The store, during one call of an agent."""
 
     def __init__(self, store: DeferredWeights) -> None:
-        self.store, self._trace_state = store, get_opaque_trace_state()
+        self.store, self._steps_left = store.with_room(_MOST_STEPS), _MOST_STEPS
+        self._trace_state = get_opaque_trace_state()
         self.weights, self.trace = Weights(self), Trace(self)
         self.has_earned = False
         """Whether the trace has been added to the weights, without which nothing is gained."""
@@ -44,7 +47,10 @@ class Ledger:
         """scale·z, ready for features to be added."""
         if scale is None and self._step_is_open:
             return DeferredTrace(self.store)
-        return DeferredTrace(self.store.with_room()).times(1.0 if scale is None else scale)
+        self._steps_left -= 1
+        if self._steps_left < 0:
+            raise TypeError("decayed too often in one call")
+        return DeferredTrace(self.store).times(1.0 if scale is None else scale)
 
     def closed(self, weights: Any, trace: Any) -> DeferredWeights:
         """The store that holds what the agent has returned."""

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csr_array
 
+from vfa_jax.agents.protocol import Outcome, ParallelAgent, Tick, example_call
 from vfa_jax.compiler.identity import (
     Traced,
     digest,
@@ -22,9 +23,10 @@ from vfa_jax.compiler.identity import (
 )
 from vfa_jax.envs.task import Task
 from vfa_jax.training.loop import Loop
-from vfa_jax.training.run import Budget
+from vfa_jax.updates.experience import Experience
 
 _ROOM = 8
+_READ_BY_THE_LOOP = "period", "stores_episodes", "stores_run", "judged_greedily", "default_probes"
 _ACTION = jax.ShapeDtypeStruct((), np.int32)
 
 
@@ -97,7 +99,8 @@ class Identifier:
         for title, part, trace in approximators:
             yield title, self._traced(title, trace, task.spec.space, part)
         if holds_own(agent.replace(**{title: None for title, *_ in approximators})):
-            yield "agent", self._traced("agent", _trace_agent, _standard(loop))
+            spec = task.spec.replace(room=_ROOM, time_limit=0)  # which vary with the sweep
+            yield "agent", self._traced("agent", _trace_agent, agent, spec, loop.evaluation)
 
     def _traced(self, title: str, trace: Any, *arguments: Any) -> Traced:
         leaves, structure = jax.tree.flatten(_abstract(arguments))
@@ -158,11 +161,33 @@ def _trace_network(space: Any, network: Any, as_constant: bool = False) -> Trace
     return traced(all_calls, None if as_constant else network, key, parameters, space.example)
 
 
-def _trace_agent(loop: Loop) -> Traced:
-    def all_calls(loop: Loop, key: jax.Array) -> Any:
-        return loop.result(loop.advance(loop.start(key)))
+def _trace_agent(agent: Any, spec: Any, evaluation: Any) -> Traced:
+    """Each call that the loop makes, once. Tracing the loop itself would take thrice as long."""
 
-    return traced(all_calls, loop, jax.eval_shape(jax.random.key, 0))
+    def all_calls(agent: Any, spec: Any, tick: Tick, outcome: Outcome) -> Any:
+        first = agent.init(tick.key, spec)
+        state = jax.lax.optimization_barrier(first)  # or Python would compute with its numbers
+        weights, flags = agent.weights(state), [getattr(agent, name) for name in _READ_BY_THE_LOOP]
+        results = [first, weights, np.frombuffer(digest(flags).encode(), np.uint8)]
+        results += [agent.after_point(state), agent.watched(state), agent.probes(state)]
+        results += [agent.digest(state, tick), agent.solve(state)] if agent.period else []
+        results += [agent.action_values(weights, outcome.observation)] if evaluation else []
+        return results, _acting(agent, state, outcome, tick)
+
+    return traced(all_calls, agent, spec, *example_call(spec))
+
+
+def _acting(agent: Any, state: Any, outcome: Outcome, tick: Tick) -> Any:
+    if isinstance(agent, ParallelAgent):
+        count = agent.environments  # type: ignore[attr-defined]
+        reward, s, *ends = jax.tree.map(lambda x: jax.lax.broadcast(x, [count]), outcome)
+        actions = agent.act(state, s, tick)
+        return actions, agent.observe(state, Experience(s, reward, s, *ends, actions), tick)  # type: ignore[call-arg]
+    return (
+        agent.start(state, outcome.observation, tick),
+        agent.step(state, outcome, tick),
+        agent.finish(state, tick),
+    )
 
 
 def _trace_values(agent: Any, spec: Any) -> Traced:
@@ -174,13 +199,6 @@ def _trace_values(agent: Any, spec: Any) -> Traced:
         return (values_of if has_v else type(agent).action_values)(agent, weights, observation)
 
     return traced(values, agent, jax.eval_shape(weights, agent, spec), spec.space.example)
-
-
-def _standard(loop: Loop) -> Loop:
-    """The loop without what varies with the sweep around it."""
-    spec = loop.task.spec.replace(room=_ROOM, time_limit=0)
-    budget = Budget.of(1, "step", 1)
-    return loop.replace(task=loop.task.replace(spec=spec), budget=budget, measure=None)
 
 
 def _env_numbers(task: Task) -> str:
