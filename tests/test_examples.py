@@ -22,6 +22,7 @@ def test_every_example_is_run_here():
     assert all(f"test_{script.stem}" in globals() for script in EXAMPLES.glob("*.py"))
 
 
+@pytest.mark.slow
 def test_own_loop(run):
     found = run("own_loop")
     tuned, objective = found["log_step_size"], found["objective"]
@@ -29,6 +30,7 @@ def test_own_loop(run):
     assert objective(tuned)[0] < min(on_a_grid) + 0.01
 
 
+@pytest.mark.slow
 def test_own_agent(run, unoptimized):
     """Sarsa's path keeps away from the cliff, so it earns more while it explores."""
     results = run("own_agent")["results"].sel(step_size=0.5, omega=10)
@@ -38,6 +40,7 @@ def test_own_agent(run, unoptimized):
     assert "Mellowmax" in Path("runs/cliff/report.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_tune_three_tasks(run):
     found = run("tune_three_tasks")
     assert 0 < found["done"].mean() < 1

@@ -107,6 +107,7 @@ def test_dense_features(name, native_only, unoptimized):
     check(name, {"name": toy_tasks.overlapping})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LOOPS)
 def test_sparse_features(name, native_only):
     check(name, TILES, step_sizes=(0.01, 0.04))
@@ -117,6 +118,7 @@ RULES = "sarsa q_learning tdrc greedy_gq emphatic_td replay_sgd monte_carlo_cont
 RULES += " n_step_sarsa lambda_return true_online_sarsa"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RULES.split())
 def test_all_at_once_as_on_an_accelerator(name, ordinary_path, monkeypatch):
     # Under `vmap` these runs do enough dense work to be worth optimizing.
@@ -126,23 +128,27 @@ def test_all_at_once_as_on_an_accelerator(name, ordinary_path, monkeypatch):
     check(name, TILES, step_sizes=(0.01, 0.04))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in LOOPS if not is_control(name)])
 def test_off_policy(name, unoptimized):
     policies = {"behavior_policy": BEHAVIOR, "target_policy": TARGET}
     check(name, TILES, policies, (0.002, 0.005), behavior=BEHAVIOR, target=TARGET)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("features", [TILES, {"name": "table"}], ids=["tiles", "table"])
 @pytest.mark.parametrize("name", ["td", "sarsa", "q_learning"])
 def test_replacing_traces(name, features, unoptimized):
     check(name, features, {"trace": "replacing"}, (0.05,), replacing=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sarsa", "lambda_return_sarsa", "true_online_sarsa", "greedy_gq"])
 def test_features_of_state_and_action(name, unoptimized):
     check(name, {"name": toy_tasks.by_action})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["td", "true_online_td", "monte_carlo", "tdrc"])
 def test_scaled_fourier_steps_under_a_schedule(name, unoptimized):
     check(
@@ -154,11 +160,13 @@ def test_scaled_fourier_steps_under_a_schedule(name, unoptimized):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["td", "n_step_sarsa", "lambda_return", "q_learning", "tdrc"])
 def test_an_optimizer(name, unoptimized):
     check(name, {"name": toy_tasks.overlapping}, {"optimizer": "adagrad"}, adagrad=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tdrc", "greedy_gq"])
 def test_gradient_td_on_a_small_table(name, unoptimized):
     check(name, {"name": "table"})
@@ -198,6 +206,7 @@ def test_interest_by_state(unoptimized):
     check("emphatic_td", {"name": "table"}, {"interest": interest}, (0.02,), interest=interest)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "features", "at_once"),
     [

@@ -47,6 +47,7 @@ def weights(env, name, features="table", **settings):
     return vfa.sweep(config | budget | {"record": "weights"}).weights.values.squeeze()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DISCOUNTED)
 def test_a_time_limit_is_no_termination_unless_both_happen(name, unoptimized):
     def value(**params):
@@ -57,6 +58,7 @@ def test_a_time_limit_is_no_termination_unless_both_happen(name, unoptimized):
     assert value(ends_at=5) < 4.1  # the largest return is 1 + 0.9 + ... + 0.9⁴ = 4.095
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DISCOUNTED)
 def test_a_cut_episode_bootstraps_from_the_state_before_the_reset(name, unoptimized):
     env = path([1, 1], [0, 1], limit=3)
@@ -117,6 +119,7 @@ def test_watkins_cuts_the_trace_on_exploring_but_not_on_a_tie(second_value, cred
     np.testing.assert_allclose(paid[:, :, 0].sum(1), credit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LINEAR_AGENTS)
 def test_an_infinite_terminal_observation_is_ignored(name, unoptimized):
     env = {"name": Exploding, "params": {"ends_at": 1}}
@@ -125,6 +128,7 @@ def test_an_infinite_terminal_observation_is_ignored(name, unoptimized):
     assert weights(env, name, "identity", initial_weights=3, **settings) == pytest.approx(1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EPISODIC)
 def test_an_episode_far_longer_than_the_first_buffer(name):
     length, alpha, gamma = 70_000, 1e-5, 0.9999
@@ -153,6 +157,7 @@ def test_the_follow_on_trace(unoptimized):
     np.testing.assert_allclose(always_left, [[1, 2, 1, 2.5, 1]] * len(always_left), rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dqn", "qrc", "pqn", "stream_q"])
 def test_an_infinite_terminal_observation_does_not_reach_a_network(name):
     config = {"env": {"name": Exploding, "ends_at": 3}, "agent": name, "steps": 1100, "points": 1}

@@ -28,6 +28,7 @@ class LinearModule(nn.Module):
         return nn.Dense(self.actions, use_bias=False)(toy_tasks.overlapping(states))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", GRADIENT_AGENTS)
 def test_a_linear_network_with_sgd_is_the_linear_agent(name, unoptimized):
     traced = {"trace_decay": 0.6} if "trace_decay" in keys_of(vfa.AGENTS[name]) else {}
@@ -56,6 +57,7 @@ def test_the_convolution_is_a_convolution():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "agent",
     [
@@ -77,6 +79,7 @@ def test_a_cut_episode_bootstraps_from_its_true_last_observation(agent, unoptimi
     np.testing.assert_allclose(results.parameters[0], [1, 2], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_budgets_over_several_environments_are_exact(unoptimized):
     config = {"env": {"name": toy_tasks.Loop, "ends_at": 2}, "network": TINY, "points": 3}
     config |= {"agent": SMALL | {"environments": 4}}
@@ -88,6 +91,7 @@ def test_budgets_over_several_environments_are_exact(unoptimized):
     assert result.agent_state.ring.added == 12  # the sixth finishes on step 14, in the fourth round
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [{"steps": 203}, {"episodes": 41}], ids=["steps", "episodes"])
 def test_neither_points_nor_evaluation_nor_the_launch_changes_a_run(budget, ordinary_path, request):
     if "episodes" in budget:  # the other case shows that optimizing keeps the rounding alike
@@ -118,6 +122,7 @@ def test_a_deep_agents_numbers_share_one_compilation(compilations, unoptimized):
     assert len(np.unique(results.parameters.values.reshape(64, -1), axis=0)) == 64
 
 
+@pytest.mark.slow
 def test_dqn_learns_the_optimal_values():
     config = {"env": "chain_walk", "steps": 20_000, "record": ["weights", "mean_q"]}
     agent = {
@@ -134,6 +139,7 @@ def test_dqn_learns_the_optimal_values():
     assert results.mean_q[0, -1].item() == pytest.approx(exact.mean().item(), abs=0.1)
 
 
+@pytest.mark.slow
 def test_any_stored_run_is_restored(tmp_path, unoptimized):
     agents = {
         "tiles": {

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.usefixtures("unoptimized")
 KEY = jax.random.key(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("optimizer", "reference"),
     [("rprop", optax.rprop), (optax.inject_hyperparams(optax.adam), optax.adam)],
@@ -97,6 +98,7 @@ def test_exact_errors_serve_only_what_they_were_made_for():
     assert np.isnan(traced).tolist() == [False, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("base", [vfa.QLearning, vfa.TDC])
 def test_a_subclass_and_a_measure_see_plain_weights_of_any_size(base):
     class Decaying(base):
@@ -137,6 +139,7 @@ def test_a_vector_is_no_metric():
         vfa.sweep({"env": "random_walk", "agent": Showing, "steps": 5, "record": ["all_weights"]})
 
 
+@pytest.mark.slow
 def test_a_network_starts_from_given_parameters():
     config = CONFIG | {"features": None, "network": {"name": "mlp", "hidden": 3}, "steps": 5}
     trained = vfa.restore(vfa.sweep(config), {"env": OneState}).weights

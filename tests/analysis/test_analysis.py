@@ -25,6 +25,7 @@ def random_mdp(seed):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PREDICTION)
 def test_long_run_weights_lie_at_the_fixed_point(name):
     keys = keys_of(vfa.AGENTS[name])
@@ -47,6 +48,7 @@ def test_long_run_weights_lie_at_the_fixed_point(name):
         assert (abs(weights.mean("seed", skipna=False) - exact.fixed_point) < 5 * error).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["td", "gtd2", "tdrc"])
 def test_mean_runs_follow_the_expected_path(name, unoptimized):
     """Every state of Baird's star is as likely at every step, so the mean run is close to it."""
@@ -57,6 +59,7 @@ def test_mean_runs_follow_the_expected_path(name, unoptimized):
     assert (abs(weights.mean("seed") - exact) < 5 * weights.std("seed") / 8).all()
 
 
+@pytest.mark.slow
 def test_bairds_star(unoptimized):
     exact = vfa.analyze("baird")
     td, tdc = exact.sel(agent="td"), exact.sel(agent="tdc")
@@ -116,6 +119,7 @@ def test_a_path_under_a_schedule():
     np.testing.assert_allclose(path[:, 0], 1 - 1 / (1 + path.step))  # α = 1 / (t + 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "features",
     ["table", {"name": "fourier", "order": 3}, {"name": "tile_coding", "tiles": 2}],

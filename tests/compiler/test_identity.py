@@ -112,6 +112,7 @@ def test_an_edit_is_recomputed_in_a_process_and_refused_by_a_folder(part, change
     assert learned(tmp_path, seeds=2) == pytest.approx([2, 2], abs=1e-4)
 
 
+@pytest.mark.slow
 def test_an_attribute_is_followed_through_the_jit_of_gymnax():
     env = GymnaxWrapper(inner := OneState())
     assert weights({"env": env}) == pytest.approx([2], abs=1e-4)
@@ -142,6 +143,7 @@ def test_old_programs_and_their_environments_are_let_go(monkeypatch):
     assert len(alive) <= 2
 
 
+@pytest.mark.slow
 def test_a_callback_is_never_taken_from_another_instance():
     class Calling(OneState):
         def step_env(self, key, state, action, params):

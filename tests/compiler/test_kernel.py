@@ -118,6 +118,7 @@ def test_random_streams_are_the_same(generator):
     check(draws, integers(-(2**31), 2**31, 2).astype(np.uint32), integers(0, 1000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(2, 3), (3, 17)], ids=["in registers", "in memory"])
 def test_indexing_and_reductions(shape):
     def shapes(x, i):
@@ -184,6 +185,7 @@ SWEEPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SWEEPS)
 def test_a_sweep_gives_the_same_results(name, monkeypatch, short_turns):
     assert deferred.WORTHWHILE <= 3 * 342

@@ -33,6 +33,7 @@ def weights_of(agent, task, steps=150):
     return jax.jit(jax.vmap(run))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "agent",
     [
@@ -42,7 +43,7 @@ def weights_of(agent, task, steps=150):
     ],
     ids=["large table", "long sums", "products"],
 )
-def test_runs_sequential_equal_runs_at_once(agent, trials):
+def test_runs_in_turn_equal_runs_at_once(agent, trials):
     task = vfa.make_task("MountainCar-v0", max_steps_in_episode=40)
     found = weights_of(agent, task)(KEYS)
     with all_at_once():
@@ -52,6 +53,7 @@ def test_runs_sequential_equal_runs_at_once(agent, trials):
     np.testing.assert_allclose(found, expected, atol=1e-4 * np.abs(expected).max())
 
 
+@pytest.mark.slow
 def test_a_large_table_is_not_copied_on_every_step():
     agent = vfa.GreedyGQ(features=vfa.TileCoding(tilings=2, tiles=31), trace_decay=0.9)
     program = weights_of(agent, vfa.make_task("MountainCar-v0")).lower(KEYS).compile().as_text()
@@ -65,6 +67,7 @@ def test_a_large_table_is_not_copied_on_every_step():
     ]
 
 
+@pytest.mark.slow
 def test_a_buffer_and_its_priorities_are_not_copied_on_every_step(monkeypatch, unoptimized):
     programs, compile_native = [], native.compile_native
     monkeypatch.setattr(
@@ -102,6 +105,7 @@ def test_maps_nest_over_any_axes(trials):
     assert trials == [True]
 
 
+@pytest.mark.slow
 def test_what_cannot_be_native_goes_at_once(monkeypatch, trials):
     agent, maze = vfa.TD(features=vfa.Table()), vfa.make_task(toy_tasks.Maze)
     usual = weights_of(agent, maze)(KEYS)
@@ -124,6 +128,7 @@ def test_an_accelerator_gets_no_native_routine(trials):
     assert not trials
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", [in_rows, in_tiles])
 @pytest.mark.parametrize(
     ("formula", "sizes"),
@@ -143,7 +148,7 @@ def test_an_accelerator_gets_no_native_routine(trials):
         ("amk,kn->amn", {"a": 3, "m": 1, "k": 20, "n": 6}),
     ],
 )
-def test_a_respelled_product_is_the_product(rule, formula, sizes):
+def test_a_rewritten_product_is_the_product(rule, formula, sizes):
     sides = formula.split("->")[0].split(",")
     left, right = (RANDOM.integers(-9, 9, [sizes[axis] for axis in side]) for side in sides)
     pair = jnp.float32(left), jnp.float32(right)
@@ -155,7 +160,7 @@ def test_a_respelled_product_is_the_product(rule, formula, sizes):
 
 
 @pytest.mark.parametrize("dtype", [np.int8, bool])
-def test_a_respelled_product_keeps_its_dtype(dtype):
+def test_a_rewritten_product_keeps_its_dtype(dtype):
     x = np.arange(3).astype(dtype)
     (found,) = jax.extend.core.jaxpr_as_fun(with_rules(jax.make_jaxpr(lax.dot)(x, x), in_tiles))(
         x, x

@@ -26,6 +26,7 @@ def test_trials_spread_evenly_whatever_the_order_of_the_keys():
     assert parse_config(WALK | {"sweep": turned, "trials": 64}).arms[0].axes == arm.axes
 
 
+@pytest.mark.slow
 def test_a_search_is_extended_and_runs_again_from_its_record(tmp_path):
     vfa.sweep(SEARCH | {"trials": 3}, out=tmp_path)
     with counting_steps() as steps:

@@ -32,6 +32,7 @@ def at_random(task, steps):
     return play(task, np.random.default_rng(0).integers(task.spec.actions, size=steps))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     ["DiscountingChain-bsuite", "BernoulliBandit-misc", "GaussianBandit-misc", "MetaMaze-misc"],
@@ -80,6 +81,7 @@ def test_pongs_ball_bounces_off_both_walls_in_a_subclass_too():
     assert 0 <= rows.min() <= rows.max() < 30
 
 
+@pytest.mark.slow
 def test_an_entity_of_asterix_leaves_only_at_the_side_or_by_being_met():
     outcomes, states = play(
         vfa.make_task("Asterix-MinAtar", init_spawn_speed=1), np.zeros(3000, int)

@@ -215,6 +215,7 @@ def test_every_action_of_a_finite_space_has_a_number(space, actions):
     assert [transition(task, a).observation.tolist() for a in range(task.spec.actions)] == actions
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["td", "lstd", {"name": "pqn", "environments": 2, "rollout": 4}])
 def test_an_observation_that_is_not_finite_fails_its_run_alone(agent):
     class Spoiling(OneState):

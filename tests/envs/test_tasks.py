@@ -82,6 +82,7 @@ def test_value_errors_use_the_agents_discount_and_the_time_limit(unoptimized):
     np.testing.assert_allclose(longer.values(0), [-0.5, 0, 0, 0, 0.5])
 
 
+@pytest.mark.slow
 def test_differential_sarsa_earns_close_to_the_best_rate_on_access_control():
     """Always accepting earns 2.16 with ε = 0.1, and the book's learned policy 2.64."""
     chain = Chain.of(vfa.make_task("access_control").model(), [0.05, 0.95])
@@ -100,6 +101,7 @@ def test_differential_sarsa_earns_close_to_the_best_rate_on_access_control():
     assert late.average_reward.item() == pytest.approx(late.reward_rate.item(), abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DISCRETE)
 def test_every_discrete_gymnax_environment_trains(name, unoptimized):
     agent, task = vfa.QLearning(features=vfa.Identity()), vfa.make_task(name)

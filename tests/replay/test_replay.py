@@ -63,6 +63,7 @@ def test_packing_is_exact():
         np.testing.assert_array_equal(found, expected, strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game", ["Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders"])
 def test_minatar_frames_are_binary_and_stored_as_bits(game):
     task = vfa.make_task(f"{game}-MinAtar", sticky_actions=0.1)

@@ -98,6 +98,7 @@ def test_the_finding_comes_first_and_the_plots_suit_the_sweep(shape, tmp_path):
     assert not re.search(r"\b(nan|inf)\b", re.sub(r'src="[^"]*"', "", page))
 
 
+@pytest.mark.slow
 def test_a_real_sweep_is_reported_without_jax_and_its_config_runs_again(tmp_path, unoptimized):
     agents = {"TD: λ": {"name": "td", "sweep": {"agent.trace_decay": [0, 0.5]}}}
     agents["1e3"] = {"name": "td", "step_size": 1e-3}
@@ -157,6 +158,7 @@ def test_bad_input_is_one_line_and_writes_nothing(arguments, tmp_path, monkeypat
     assert [path.name for path in tmp_path.iterdir()] == ["results.nc"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="there is no chromium on the PATH")
 def test_in_a_browser(tmp_path):
     labels = [*made_up.HOSTILE[:3], "日本\x07" + "W" * 200]

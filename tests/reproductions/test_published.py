@@ -28,6 +28,7 @@ def reproduce(*arguments):
     return CliRunner().invoke(app, ["reproduce", *map(str, arguments)])
 
 
+@pytest.mark.slow
 def test_the_command_twice(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("fig_12_6").write_text("a user's file that is no config")
@@ -153,6 +154,7 @@ def test_the_gallery_has_the_rule_and_every_config():
     assert all(f"`{path.stem}`" in GALLERY for path in paths if path.parent.name != "configs")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", small_walk.LEAST)
 def test_the_19_state_walk_with_ten_times_the_runs(name):
     finer = ["seeds=1000", "sweep.agent.step_size={log: [0.01, 1], num: 48}"]
@@ -160,6 +162,7 @@ def test_the_19_state_walk_with_ten_times_the_runs(name):
     np.testing.assert_allclose(errors.min("step_size"), small_walk.LEAST[name], atol=0.012)
 
 
+@pytest.mark.slow
 def test_two_rows_of_figure_12_10():
     step_sizes = [scaled / mountain_car.TILINGS for scaled in mountain_car.STEPS_AT]
     results = vfa.sweep("fig_12_10", overrides=[f"sweep.agent.step_size={step_sizes}"])

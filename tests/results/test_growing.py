@@ -27,6 +27,7 @@ def test_a_grown_sweep_computes_only_the_new_runs_and_equals_a_plain_one(tmp_pat
     xr.testing.assert_identical(vfa.load(tmp_path), grown)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "task",
     [
@@ -44,6 +45,7 @@ def test_settings_side_by_side_are_the_same_however_many_there_are(task, tmp_pat
     xr.testing.assert_identical(grown, vfa.sweep(step_sizes(values, **task)))
 
 
+@pytest.mark.slow
 def test_a_setting_without_a_trace_is_the_same_beside_those_with_one(tmp_path):
     config = WALK | {"env": "boyan_chain", "agent": {"name": "emphatic_td", "step_size": 0.003}}
     vfa.sweep(config | {"sweep": {"agent.trace_decay": [0]}}, out=tmp_path)
@@ -86,6 +88,7 @@ def test_a_run_is_restored_however_its_value_was_spelled_later():
     assert vfa.restore(results, trace="replacing").agent.trace == "replacing"
 
 
+@pytest.mark.slow
 def test_values_that_change_shapes_defaults_and_dimensions(tmp_path, unoptimized):
     def config(**sweep):
         agents = {"a": {"name": "sarsa", "sweep": {"agent.epsilon": sweep["epsilon"]}}, "b": "td"}

@@ -177,6 +177,7 @@ def test_folders_that_cannot_be_used(tmp_path):
         vfa.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_opening_a_folder_imports_nothing_that_it_names_nor_jax(tmp_path):
     vfa.sweep(WALK | {"env": "toy_tasks:Loop", "steps": 4}, out=tmp_path, shard="0/2")
     check = "import sys, vfa_jax, vfa_jax.results.status as s; from pathlib import Path; "
@@ -217,6 +218,7 @@ def test_an_unfinished_folder_in_the_first_format_opens_whole():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["finished", "unfinished"])
 def test_a_folder_in_the_first_format_grows(folder, tmp_path, unoptimized):
     before = vfa.load(shutil.copytree(STORED / folder, tmp_path / folder))

@@ -101,6 +101,7 @@ def test_a_damaged_record_is_reported_by_name(kind, tmp_path):
         vfa.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_report_replaces_only_its_own_files(folder):
     page = vfa.report(folder, export=folder / "paper")
     assert vfa.report(folder, last=0.5, export=folder / "paper") == page

@@ -30,6 +30,7 @@ MAZE = CAR | {"env": toy_tasks.Maze, "features": "table"}
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="native routines are for CPUs")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", [CAR, WALK], ids=["control", "prediction"])
 def test_a_run_is_its_settings_and_its_seed(config):
     alone = vfa.sweep(
@@ -41,6 +42,7 @@ def test_a_run_is_its_settings_and_its_seed(config):
     )
 
 
+@pytest.mark.slow
 def test_points_and_pauses_change_no_weights(monkeypatch):
     usual = vfa.sweep(CAR)
     np.testing.assert_array_equal(vfa.sweep(CAR | {"points": 40}).weights, usual.weights)
@@ -67,6 +69,7 @@ def test_other_numbers_and_seeds_compile_nothing(compilations):
     assert not compilations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [{}, {"steps": None, "episodes": 50}], ids=["steps", "episodes"])
 @pytest.mark.parametrize("agent", ["sarsa", "td", "lambda_return"])
 def test_both_paths_give_the_same_results(agent, budget, ordinary_path):
@@ -76,6 +79,7 @@ def test_both_paths_give_the_same_results(agent, budget, ordinary_path):
     xr.testing.assert_allclose(vfa.sweep(config), sequential, atol=1e-5)
 
 
+@pytest.mark.slow
 @on_cpu
 def test_a_program_that_cannot_be_native_takes_the_ordinary_path(monkeypatch):
     monkeypatch.setattr(programs, "_at_once", at_once := mock.Mock(wraps=programs._at_once))
@@ -102,6 +106,7 @@ def test_an_argument_that_only_xla_finds_unused_is_survived():
     assert native.compile_native(function, *arguments)(*arguments) == 2
 
 
+@pytest.mark.slow
 @on_cpu
 def test_large_dense_weights_are_right_in_a_native_routine(native_only, ordinary_path):
     config = CAR | {"features": {"name": "fourier", "order": 255}, "steps": 30, "seeds": 1}
@@ -137,6 +142,7 @@ def test_the_pure_loop_flags_an_episode_that_does_not_fit():
         assert (bool(result.overflowed), bool(np.isfinite(result.weights[0]))) == (not fits, fits)
 
 
+@pytest.mark.slow
 def test_forward_mode_works_under_an_episode_budget():
     task = vfa.make_task(toy_tasks.Loop, ends_at=1)
 
@@ -146,6 +152,7 @@ def test_forward_mode_works_under_an_episode_budget():
     assert jax.jacfwd(value)(0.5) == pytest.approx(0.75)
 
 
+@pytest.mark.slow
 def test_double_precision():
     with jax.enable_x64():
         double = vfa.sweep(WALK)

@@ -21,6 +21,7 @@ LONG_RUNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", LONG_RUNS.values(), ids=LONG_RUNS)
 def test_one_long_run_carries_on_where_it_was(task, tmp_path, unoptimized):
     config = WALK | {"steps": 2000, "seeds": 1, "sweep": {}} | task
@@ -102,6 +103,7 @@ def widths(monkeypatch):
 NOT_NATIVE = WALK | {"env": toy_tasks.Transforming}
 
 
+@pytest.mark.slow
 def test_chunks_shrink_when_memory_runs_out(widths, ordinary_path):
     ordinary_path()
     plain, widths.most = vfa.sweep(NOT_NATIVE), 1

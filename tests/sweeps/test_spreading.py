@@ -68,6 +68,7 @@ def wait_until(condition):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME moves the cache on Linux")
 def test_killed_twice_and_resumed_with_the_program_compiled_once(plain, start, tmp_path):
     own = {"XDG_CACHE_HOME": str(tmp_path / "home"), "JAX_COMPILATION_CACHE_DIR": ""}
@@ -91,6 +92,7 @@ def stored(folder):
     return set(folder.glob("out/parts/*.runs"))
 
 
+@pytest.mark.slow
 def test_shards_at_once_and_one_of_them_twice(plain, start, tmp_path):
     shards = [run(start, "--shard", f"{i}/2", before=EAGER) for i in (0, 1)]
     wait_until(lambda: any(tmp_path.glob("out/parts/*.sweep")))
@@ -113,6 +115,7 @@ def test_a_bad_shard_is_refused(shard):
         vfa.sweep(WALK, shard=shard)
 
 
+@pytest.mark.slow
 def test_four_devices_with_an_uneven_number_of_runs(plain, start, tmp_path):
     spy = (
         "from vfa_jax.sweeps.running.worker import _Launches as L; run = L.run; "
@@ -126,6 +129,7 @@ def test_four_devices_with_an_uneven_number_of_runs(plain, start, tmp_path):
         xr.testing.assert_identical(vfa.load(tmp_path / "out"), plain)
 
 
+@pytest.mark.slow
 def test_dask_with_late_workers_and_a_lost_one(plain, start, tmp_path, monkeypatch):
     local, found = ("--host", "127.0.0.1", "--no-dashboard"), tmp_path / "scheduler.json"
     dask = "-m", "dask"

@@ -16,6 +16,7 @@ WALK = {"env": "random_walk", "agent": {"name": "td"}, "steps": 1000, "points": 
 pytestmark = pytest.mark.usefixtures("unoptimized")
 
 
+@pytest.mark.slow
 def test_dimensions_coordinates_and_variables():
     sweep = {"agent.step_size": {"log": [0.001, 0.1], "num": 3}, "env.params.states": [5, 7]}
     sweep["agent.trace_decay"] = {"linear": [0, 0.9], "num": 4}
@@ -52,6 +53,7 @@ def test_each_setting_lands_in_its_own_cell():
     np.testing.assert_allclose(results.weights.squeeze(), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_budgets_are_exact_and_an_interval_without_an_episode_is_nan():
     env = {"name": toy_tasks.Loop, "params": {"ends_at": 5, "reward": 2}}
     by_steps = vfa.sweep({"env": env, "agent": "td", "steps": 12, "points": 4}).squeeze()
@@ -62,6 +64,7 @@ def test_budgets_are_exact_and_an_interval_without_an_episode_is_nan():
     np.testing.assert_array_equal(by_episodes.episode_length, 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["td", "sarsa", "monte_carlo"])
 def test_an_episode_budget_gives_up_on_an_endless_or_diverged_run(agent):
     results = vfa.sweep(
@@ -94,6 +97,7 @@ def test_a_diverged_run_is_marked_spares_its_neighbours_and_is_infinitely_bad_fr
     xr.testing.assert_equal(results.sel(step_size=0.1), tame.sel(step_size=0.1))
 
 
+@pytest.mark.slow
 def test_names_can_be_swept_and_keys_go_to_those_that_have_them():
     sweep = {
         "agent.name": ["td", "n_step_td"],
@@ -115,6 +119,7 @@ def test_names_can_be_swept_and_keys_go_to_those_that_have_them():
     assert steps == pytest.approx({"table": 0.1, "fourier": 0.1 / 3})
 
 
+@pytest.mark.slow
 def test_labelled_agents_each_have_their_own_sweep():
     config = WALK | {
         "agent": {"discount": 0.9},
@@ -150,6 +155,7 @@ def test_a_clash_of_names_gets_longer_ones():
     assert not results.reward_rate[0].equals(results.reward_rate[1])
 
 
+@pytest.mark.slow
 def test_the_stored_config_has_every_default_and_runs_again():
     config = {"env": "mountaincar-v0", "features": "tile_coding", "agent": "Sarsa", "steps": 300}
     results = vfa.sweep(config)

@@ -39,6 +39,7 @@ def main_number(name):
     return "step_size" if "step_size" in keys_of(vfa.AGENTS[name]) else "ridge"
 
 
+@pytest.mark.slow
 def test_an_agent_keeps_the_contract(name, compilations):
     trial = AgentTrial(make(name), numbers=[main_number(name)])
     with jax.numpy_rank_promotion("raise"):
@@ -55,6 +56,7 @@ def test_an_agent_keeps_the_contract(name, compilations):
     np.testing.assert_allclose(swept.episode_return, runs.metrics["episode_return"][:2], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_gradient_through_a_run_matches_finite_differences(name):
     """At λ = 0, where a shortcut must not hide the slope."""
     numbers = {main_number(name), "trace_decay"} & {*keys_of(vfa.AGENTS[name])}

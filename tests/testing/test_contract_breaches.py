@@ -128,11 +128,13 @@ def test_every_rule_is_broken_here():
     assert {rule for rule, *_ in ENVS} == set(ENV_RULES)
 
 
+@pytest.mark.slow
 def test_the_sound_agent_and_task_pass():
     check_agent(variant(Sound, side_by_side=True)())
     check_env(Maze)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agent", "env", "rules"),
     [
@@ -147,6 +149,7 @@ def test_what_is_no_breach(agent, env, rules):
     check_agent(agent, env, skip={*AGENT_RULES} - rules)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", AGENTS)
 def test_a_broken_agent(rule):
     with pytest.raises(ContractError, match=f"^Broken breaks the rule `{rule}`") as caught:
@@ -156,12 +159,14 @@ def test_a_broken_agent(rule):
     assert (caught.value.__cause__ is not None) == (rule in ("tracing", "accelerators"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "env", "finding"), ENVS, ids=[rule for rule, *_ in ENVS])
 def test_a_broken_environment(rule, env, finding):
     with pytest.raises(ContractError, match=f"`{rule}`.*\nFound: .*{finding}"):
         check_env(env, skip={*ENV_RULES} - {rule})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", sorted({*TASKS} - {"finite_mdp"}))
 def test_a_built_in_task_passes(task):
     check_env(task)

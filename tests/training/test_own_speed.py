@@ -117,6 +117,7 @@ def normalized(w, z, x, gain, decay):
     return w + gain * z / jnp.maximum(1, jnp.linalg.norm(z)), z
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "features"), [(normalized, vfa.Fourier(order=3)), (accumulating, TILES)]
 )

@@ -21,6 +21,7 @@ def widened(config):
     return {batch.widened for batch in make_batches(make_plan(parse_config(config)))}
 
 
+@pytest.mark.slow
 def test_each_setting_gets_the_precision_that_it_needs():
     config = LONG | {"agent": SLOW | {"name": "td"}, "sweep": {"agent.step_size": [0.01, 0.5]}}
     results = vfa.sweep(config)
@@ -89,6 +90,7 @@ def random_features(observation):
     return jax.random.normal(jax.random.key(0), (3,)) + observation.sum() / 20
 
 
+@pytest.mark.slow
 def test_wider_weights_change_neither_the_trajectory_nor_the_features():
     config = {"env": "CartPole-v1", "features": random_features, "steps": 20_000, "points": 4}
     config |= {"agent": {"name": "td", "step_size": 1e-4}, "record": ["weights"]}

@@ -76,6 +76,7 @@ class TilesByAction(vfa.TileCoding):
         return super().__call__(observation * (action - 1.5))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "features",
     [
@@ -126,6 +127,7 @@ def test_bad_arrays(arrays, message):
         vfa.least_squares(vfa.Linear(IDENTITY, actions=2), *arrays)
 
 
+@pytest.mark.slow
 def test_duplicate_and_unvisited_features_over_ten_million_samples():
     env = {"name": "finite_mdp", "transitions": np.eye(3)[[[1], [0], [2]]], "rewards": [1, 0, 5]}
     env |= {
@@ -139,6 +141,7 @@ def test_duplicate_and_unvisited_features_over_ten_million_samples():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("degree", "samples"), [(5, 10_000_000), (8, 100_000), (10, 100_000)])
 def test_polynomials_stay_within_a_hundredth_of_a_float64_fit(degree, samples):
     states = np.random.default_rng(1).integers(0, 1000, samples)
@@ -161,6 +164,7 @@ def test_lstd_finds_boyans_weights_at_any_points(unoptimized):
     np.testing.assert_array_equal(vfa.sweep(config | {"points": 7}).weights, weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("states", "degree", "steps"), [(4, 2, 500), (20, 4, 20_000)])
 def test_lspi_finds_the_optimal_policy_on_the_chains(states, degree, steps, unoptimized):
     env, features = (

@@ -49,6 +49,7 @@ def test_lstd_and_lsmc_with_a_discount_for_each_row(features, matrix):
     np.testing.assert_allclose(found, slow_lstd(matrix, ones, ones), atol=1e-6)
 
 
+@pytest.mark.slow
 @FEATURES
 def test_control_with_a_discount_for_each_row(features, matrix):
     q, count = vfa.Linear(features, actions=2), 1050
@@ -71,6 +72,7 @@ def test_the_slope_for_each_rows_discount():
     np.testing.assert_allclose(slopes, [2, 0], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [list, tuple, np.float64, np.uint8, jnp.float16])
 def test_arrays_of_any_kind(form):
     data = vfa.Experience(*(x and form(x) for x in TWO))
