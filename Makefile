@@ -6,7 +6,7 @@ READY := .venv/ready
 # The tests' workers share any GPU, so none may take all its memory.
 PYTEST := XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m pytest -q -n auto
 
-.PHONY: demo test test-slow lint benchmark everything
+.PHONY: demo test test-slow lint docs benchmark everything
 
 demo: $(READY)
 	$(BIN)/vfa run demo --out runs/demo
@@ -24,7 +24,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-BENCHMARKS := speed overheads memory learning scaling matrix
+docs: $(READY)
+	$(BIN)/sphinx-build --quiet --fail-on-warning --doctree-dir build/doctrees docs build/docs
+
+BENCHMARKS := speed own_agents overheads memory learning scaling matrix
 
 benchmark: benchmark-speed
 

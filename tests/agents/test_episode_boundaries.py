@@ -66,6 +66,7 @@ def test_a_cut_episode_bootstraps_from_the_state_before_the_reset(name, unoptimi
     np.testing.assert_allclose(learned[:2], [1, 2], rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [*(name for name in TRACED if name != "gtd2"), "n_step_td", "n_step_sarsa"]
 )

@@ -107,6 +107,7 @@ def test_neither_points_nor_evaluation_nor_the_launch_changes_a_run(budget, ordi
     xr.testing.assert_allclose(vfa.sweep(watched), sequential, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_deep_agents_numbers_share_one_compilation(compilations, unoptimized):
     config = MAZE | {"agent": SMALL, "network": TINY, "steps": 100}
     vfa.sweep(config)

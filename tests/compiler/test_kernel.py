@@ -135,6 +135,7 @@ def test_indexing_and_reductions(shape):
     check(shapes, normal(*shape), integers(-3, shape[1] + 2, 2))
 
 
+@pytest.mark.slow
 def test_loops_update_in_place_only_what_is_no_longer_needed(short_turns):
     def put(x, i, value):
         return lax.dynamic_update_slice(x, value[None], (i,))

@@ -264,6 +264,7 @@ def test_a_wrapped_task_can_be_sent_to_another_process():
     assert transition(cloudpickle.loads(cloudpickle.dumps(task))).reward == 3
 
 
+@pytest.mark.slow
 def test_arrays_from_python_are_not_held_to_the_limits_of_a_file():
     moves = np.random.default_rng(0).integers(700, size=(700, 3))
     params = {"transitions": np.eye(700)[moves], "rewards": np.full(700, 2.0), "discount": 0.5}

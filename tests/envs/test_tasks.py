@@ -22,6 +22,7 @@ RUN |= {"BernoulliBandit-misc"}
 UNIFORM = [0.5, 0.5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "params"),
     [
@@ -199,6 +200,7 @@ class Particular(toy_tasks.Loop):
         return toy_tasks.LoopParams(ends_at=1, max_steps_in_episode=4)
 
 
+@pytest.mark.slow
 def test_an_unusual_environment_works_and_its_untraceable_parameter_can_be_swept(unoptimized):
     results = vfa.sweep(
         {

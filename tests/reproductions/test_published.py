@@ -50,6 +50,7 @@ def test_the_command_twice(tmp_path, monkeypatch):
     assert Path("out", gallery.PAGE).read_text("utf-8") == page
 
 
+@pytest.mark.slow
 def test_a_wrong_update_rule_exits_with_1(tmp_path, monkeypatch):
     sweep = lab_module.Lab.sweep
 

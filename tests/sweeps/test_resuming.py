@@ -114,6 +114,7 @@ def test_chunks_shrink_when_memory_runs_out(widths, ordinary_path):
         vfa.sweep(NOT_NATIVE)
 
 
+@pytest.mark.slow
 def test_chunks_are_sized_by_what_the_compiled_program_takes(widths, ordinary_path, monkeypatch):
     ordinary_path()
     monkeypatch.setattr(programs.Program, "memory", property(lambda program: program.width * 2**30))

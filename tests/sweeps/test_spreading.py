@@ -102,6 +102,7 @@ def test_shards_at_once_and_one_of_them_twice(plain, start, tmp_path):
     xr.testing.assert_identical(vfa.load(tmp_path / "out"), plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["sarsa", "td"])
 def test_shards_share_out_every_run_once(agent):
     shards = [vfa.sweep(WALK | {"agent": agent}, shard=(i, 3)).ran for i in range(3)]

@@ -21,6 +21,7 @@ def test_the_fit_of_states_and_of_states_and_actions():
     np.testing.assert_allclose(jax.jit(vfa.least_squares)(q, X, Y, ACTIONS), each, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_the_fit_can_be_mapped_and_differentiated():
     def total(targets):
         return vfa.least_squares(vfa.Linear(IDENTITY), X, targets).sum()
@@ -31,6 +32,7 @@ def test_the_fit_can_be_mapped_and_differentiated():
     np.testing.assert_allclose(slopes(Y), np.linalg.pinv(X * ACTIONS[:, None]).sum(0), atol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("actions", [None, 2])
 def test_replay_converges_to_the_fit(actions):
     v, pairs = vfa.Linear(IDENTITY, actions), (X[:50], Y[:50], ACTIONS[:50] if actions else None)
@@ -155,6 +157,7 @@ def test_polynomials_stay_within_a_hundredth_of_a_float64_fit(degree, samples):
     np.testing.assert_allclose(values, exact, atol=0.01 * np.ptp(exact))
 
 
+@pytest.mark.slow
 def test_lstd_finds_boyans_weights_at_any_points(unoptimized):
     config = {"env": "boyan_chain", "agent": "lstd", "episodes": 20_000, "record": "weights"}
     config |= {"sweep": {"agent.trace_decay": [0, 0.4, 1]}}
@@ -180,12 +183,14 @@ def test_lspi_finds_the_optimal_policy_on_the_chains(states, degree, steps, unop
     assert results.stable.mean() > 0.5
 
 
+@pytest.mark.slow
 def test_lspi_balances_the_pendulum():
     """Lagoudakis and Parr report about 2,850 steps, from 1,000 random episodes."""
     results = vfa.sweep("pendulum", overrides=["points=1"])
     assert results.episode_length.mean().item() == pytest.approx(2850, rel=0.05)
 
 
+@pytest.mark.slow
 def test_greedy_evaluation_leaves_the_training_run_alone():
     config = {"env": "random_walk", "agent": {"name": "q_learning", "epsilon": 1, "discount": 0.9}}
     config |= {"episodes": 300, "points": 3, "record": ["weights"]}

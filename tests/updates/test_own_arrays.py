@@ -93,6 +93,7 @@ def test_rows_past_the_count_may_be_padding():
     np.testing.assert_allclose(weights, [[2, 0, 0, 0], [0, 2, 0, 0]], atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", [-1, 2, 0.5])
 def test_under_jit_an_action_that_does_not_exist_gives_nan(action):
     fitted = jax.jit(lambda actions: vfa.fitted_q(Q, TWO._replace(actions=actions), 0.5))

@@ -129,6 +129,7 @@ def test_deferred_traces_equal_dense_ones(update, decay):
     np.testing.assert_allclose(deferred, dense, atol=1e-5 * np.abs(dense).max())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epsilon", [0, 0.3, 1])
 @pytest.mark.parametrize(
     "q", [[0, 0, 0, 0], [1, 3, 3], [5], [0, np.nan, 1], [2, *range(10), 9], [np.inf, np.inf, 0]]

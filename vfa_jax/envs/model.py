@@ -10,7 +10,7 @@ class Model(NamedTuple):
     """A finite MDP in float64, with S states in the order of `Table.index`, and A actions."""
 
     transitions: list[scipy.sparse.csr_array]
-    """For each action, p(s′|s) as (S, S). What a row lacks of 1 is the chance of terminating."""
+    """For each action, `p(s′|s)` as (S, S). What a row lacks of 1 is the chance of terminating."""
     rewards: np.ndarray
     """Expected rewards, (S, A)."""
     start: np.ndarray

@@ -152,7 +152,7 @@ def clipped(gradient: PyTree, largest_norm: Number | None) -> PyTree:
 def bounded_step_size(
     step_size: Number, error: jax.Array, trace: PyTree, caution: Number
 ) -> jax.Array:
-    """min(α, 1 / (κ·max(|δ|, 1)·‖z‖₁)), which does not overshoot (Elsayed et al., 2024)."""
+    """`min(α, 1 / (κ·max(|δ|, 1)·‖z‖₁))`, which does not overshoot (Elsayed et al., 2024)."""
     length = sum(jnp.abs(leaf).sum() for leaf in jax.tree.leaves(trace))
     return step_size / jnp.maximum(step_size * caution * jnp.maximum(jnp.abs(error), 1) * length, 1)
 
