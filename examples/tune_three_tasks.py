@@ -23,8 +23,8 @@ def config(step_sizes):
 
 step_sizes = [0.002, 0.004, 0.008]
 vfa.sweep(config(step_sizes), out=FOLDER, shard="0/2")  # half of the runs, as after Ctrl-C
-done = vfa.load(FOLDER).ran
-print(f"Stopped after {done.sum().item()} of {done.size} runs.")
+if (done := vfa.load(FOLDER).get("ran")) is not None:  # a finished folder has no such variable
+    print(f"Stopped after {done.sum().item()} of {done.size} runs.")
 
 results = vfa.sweep(config(step_sizes), out=FOLDER)  # carries on from there
 print(vfa.stats.best(results).to_string())  # `edge` says where the grid is too narrow

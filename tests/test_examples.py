@@ -51,3 +51,4 @@ def test_tune_three_tasks(run):
     assert car.step_size > max(found["step_sizes"])  # widening was worth it
     assert Path("paper/sensitivity.pdf").read_bytes().startswith(b"%PDF")
     assert all(task in Path("paper/best.tex").read_text("utf-8") for task in found["TASKS"])
+    xr.testing.assert_equal(run("tune_three_tasks")["results"], found["results"])
