@@ -192,7 +192,7 @@ def test_the_lambda_return_of_a_long_episode_on_a_large_table(trace_decay):
         return native.region(
             lambda w: lambda_return_updates(v, w, episode, 0.98, trace_decay, 0.1),
             weights,
-            required=True,
+            "required",
         )
 
     arguments = episode, jnp.asarray(first)

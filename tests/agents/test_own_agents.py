@@ -130,15 +130,6 @@ def test_a_replacing_trace_is_1_where_indices_collide():
     assert results.weights.values.ravel() == pytest.approx([0, 0.1, 0.1] * 2)
 
 
-def test_a_vector_is_no_metric():
-    class Showing(vfa.TD):
-        def probes(self, state):
-            return {"all_weights": state.weights}
-
-    with pytest.raises(vfa.ConfigError, match=r"^all_weights: has shape \(19,\)"):
-        vfa.sweep({"env": "random_walk", "agent": Showing, "steps": 5, "record": ["all_weights"]})
-
-
 @pytest.mark.slow
 def test_a_network_starts_from_given_parameters():
     config = CONFIG | {"features": None, "network": {"name": "mlp", "hidden": 3}, "steps": 5}

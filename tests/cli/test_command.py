@@ -23,6 +23,7 @@ def test_run_with_overrides_twice(tmp_path):
     first, second = vfa_command(*line), vfa_command(*line)
     assert (first.exit_code, second.exit_code) == (0, 0)
     assert "Best settings by mean episode_return" in first.stdout
+    assert re.search(r"Runs by path: (native routine|GPU kernel) 12\n", first.stdout)
     assert "Already complete" in second.stdout
     assert vfa.load(tmp_path).diverged.sizes == {"step_size": 6, "seed": 2}
 

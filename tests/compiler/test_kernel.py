@@ -192,7 +192,7 @@ def test_a_sweep_gives_the_same_results(name, monkeypatch, short_turns):
     assert deferred.WORTHWHILE <= 3 * 342
     monkeypatch.setattr(programs, "_sequential", lambda signature: None)
     monkeypatch.setattr(machine, "runs_kernels", lambda: False)
-    expected = vfa.sweep(SWEEPS[name])
+    expected = vfa.sweep(SWEEPS[name]).drop_vars("through_vmap")
     monkeypatch.setattr(machine, "runs_kernels", lambda: True)
     monkeypatch.delattr(programs, "_at_once")
     monkeypatch.setattr(collector, "_PIECE_BYTES", 100)  # as if the results were large

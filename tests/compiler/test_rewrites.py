@@ -20,7 +20,7 @@ def natively(function, *arguments):
     def whole(*arguments):
         blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, *arguments))
         step = lambda state: (state[0], function(*state[0]))  # noqa: E731
-        return native.region(step, (arguments, blank), required=True, whole=True)[1]
+        return native.region(step, (arguments, blank), "required")[1]
 
     return native.compile_native(whole, *arguments)(*arguments)
 

@@ -93,7 +93,7 @@ def test_a_large_batch_of_small_predictions_goes_at_once(trials):
 
 def test_maps_nest_over_any_axes(trials):
     def function(x, y):
-        return native.region(lambda x: x * y + 1, x, required=True)
+        return native.region(lambda x: x * y + 1, x, "required")
 
     def mapped(function):
         return jax.vmap(jax.vmap(function, (1, None), 1), (None, 0))
@@ -177,7 +177,7 @@ def test_large_work_is_right_in_either_routine(trials):
             product = left @ right + 1
             return product, product.sum()
 
-        return native.region(change, (left @ right, left[0, 0]), required=True, whole=True)
+        return native.region(change, (left @ right, left[0, 0]), "required")
 
     left, right = (np.float32(RANDOM.integers(-2, 3, size)) for size in [(700, 131), (131, 600)])
     expected = left @ right + 1
@@ -193,7 +193,7 @@ def test_a_long_native_sum_of_squares_is_the_sum(size):
     x = np.float32(RANDOM.integers(-9, 9, (size, 1)))
 
     def summed(x):
-        return native.region(lambda _: sum_of_squares(x), x[0, 0], required=True)
+        return native.region(lambda _: sum_of_squares(x), x[0, 0], "required")
 
     assert native.compile_native(summed, x)(x) == (x**2).sum()
 

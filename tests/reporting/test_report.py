@@ -16,6 +16,8 @@ from typer.testing import CliRunner
 
 import vfa_jax as vfa
 from vfa_jax.cli import app
+from vfa_jax.reporting.report.contents import contents
+from vfa_jax.reporting.report.scales import drawn
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
 
@@ -197,3 +199,17 @@ def test_in_a_browser(tmp_path):
             assert set(labels[:3]) <= set(page.locator("td").all_inner_texts())
         browser.close()
     assert events == []
+
+
+def test_plots_of_the_same_thing_have_the_same_scale():
+    grid = {"agent": ["a", "b"], "step_size": 2.0 ** np.arange(-8, -4), "trace_decay": [0, 0.5, 1]}
+    means = np.reshape([1, 10], (2, 1, 1)) * np.arange(1, 13).reshape(4, 3)
+    results = made_up.results(np.broadcast_to(means[..., None, None], (2, 4, 3, 2, 3)), **grid)
+    pictures = contents(results).sections[0].pictures
+    axes = dict(zip((x.title for x in pictures), drawn(pictures), strict=True))
+    by_step, by_trace = axes["Sensitivity to step_size"], axes["Sensitivity to trace_decay"]
+    assert by_step.get_ylim() == by_trace.get_ylim()
+    maps = [ax for title, ax in axes.items() if title.startswith("Score by")]
+    assert [ax.collections[1].get_clim() for ax in maps] == [(1, 120)] * 2
+    assert [x.get_text() for x in maps[0].get_xticklabels()] == ["2⁻⁸", "2⁻⁷", "2⁻⁶", "2⁻⁵"]
+    assert {"2⁻⁸", "2⁻⁵"} <= {x.get_text() for x in by_step.get_xticklabels()}

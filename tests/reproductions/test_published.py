@@ -148,6 +148,15 @@ def test_the_gallery_is_current_and_its_configs_are_valid(name):
         assert make_plan(parse_config(read_config(config))).runs
 
 
+def test_the_gallerys_verdicts_follow_from_its_numbers():
+    rows = re.findall(r"\| ([-\d.e]+) \| ([-\d.e]+) ± ([\d.e-]+) \| agrees \|", GALLERY)
+    ours, published, tolerance = np.array(rows, float).T
+    assert len(rows) > 50
+    assert (abs(ours - published) <= tolerance).all()
+    count = GALLERY.count("| agrees |")
+    assert f"{count} of {count} checks agree" in GALLERY
+
+
 def test_the_gallery_has_the_rule_and_every_config():
     assert RULE in GALLERY
     paths = list((ROOT / "configs").rglob("*.yaml"))

@@ -1,7 +1,5 @@
 """However runs are launched, split or measured, they are the same runs."""
 
-from unittest import mock
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,7 +10,6 @@ import xarray as xr
 import vfa_jax as vfa
 from vfa_jax.compiler import native
 from vfa_jax.sweeps import work
-from vfa_jax.sweeps.planning import programs
 from vfa_jax.training.meter import Meter
 
 CAR = {
@@ -76,17 +73,21 @@ def test_both_paths_give_the_same_results(agent, budget, ordinary_path):
     config = MAZE | {"agent": agent} | budget
     sequential = vfa.sweep(config)
     ordinary_path()
-    xr.testing.assert_allclose(vfa.sweep(config), sequential, atol=1e-5)
+    at_once = vfa.sweep(config)
+    assert at_once.through_vmap.all()
+    xr.testing.assert_allclose(at_once.drop_vars("through_vmap"), sequential, atol=1e-5)
 
 
 @pytest.mark.slow
 @on_cpu
-def test_a_program_that_cannot_be_native_takes_the_ordinary_path(monkeypatch):
-    monkeypatch.setattr(programs, "_at_once", at_once := mock.Mock(wraps=programs._at_once))
-    xr.testing.assert_allclose(
-        vfa.sweep(MAZE | {"env": toy_tasks.Transforming}), vfa.sweep(MAZE), atol=1e-5
-    )
-    assert len({call.args for call in at_once.call_args_list}) == 1
+def test_a_program_that_cannot_be_native_takes_the_ordinary_path(tmp_path):
+    config = MAZE | {"sweep": {"env.name": [toy_tasks.Maze, toy_tasks.Transforming]}}
+    with pytest.warns(vfa.SlowPathWarning, match="`fft`"):
+        vfa.sweep(config, tmp_path)
+    results = vfa.load(tmp_path)
+    assert results.through_vmap.values.tolist() == [[False] * 3, [True] * 3]
+    fast, slow = (results.drop_vars("through_vmap").isel(env=i, drop=True) for i in range(2))
+    xr.testing.assert_allclose(slow, fast, atol=1e-5)
 
 
 @on_cpu
@@ -100,7 +101,7 @@ def test_a_later_xla_that_refuses_an_option_is_survived(monkeypatch):
 def test_an_argument_that_only_xla_finds_unused_is_survived():
     def function(x, unused):
         change = lambda x: jax.lax.optimization_barrier((x, unused))[0] + 1  # noqa: E731
-        return native.region(change, x, required=True)
+        return native.region(change, x, "required")
 
     arguments = np.float32(1), np.float32(2)
     assert native.compile_native(function, *arguments)(*arguments) == 2

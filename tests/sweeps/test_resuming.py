@@ -147,12 +147,13 @@ def test_a_containers_limit_counts(line, group, limit, usage, cache, tmp_path, m
 
 
 def test_an_estimate_counts_what_is_left_and_writes_nothing(tmp_path):
-    plain = vfa.sweep(WALK)
+    plain = vfa.sweep(WALK).drop_vars("through_vmap", errors="ignore")
     vfa.sweep(WALK | {"seeds": 1}, out=tmp_path)
     before = contents(tmp_path)
     with api.prepared(WALK, tmp_path, (), None, None) as sweep:
         found = estimate.estimate(sweep)
-    assert found[:4] == (12, sum(x.nbytes for x in plain.values()), 9, 1)
+    size = sum(x.nbytes for x in plain.values()) + 12  # with room for `through_vmap`
+    assert found[:4] == (12, size, 9, 1)
     assert found.memory > 0
     assert np.isfinite(found.seconds)
     assert contents(tmp_path) == before

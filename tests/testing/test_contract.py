@@ -50,6 +50,7 @@ def test_an_agent_keeps_the_contract(name, compilations):
     compilations.clear()
     runs, swept = trial.runs(), trial.swept({})
     assert not compilations
+    assert "through_vmap" not in swept or jax.default_backend() != "cpu"
     assert not np.allclose(*runs.weights[:2])
     # Closer than the contract asks of large weights.
     np.testing.assert_allclose(weights_in(swept), runs.weights[:2], atol=1e-5)

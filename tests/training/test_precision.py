@@ -33,6 +33,7 @@ def test_each_setting_gets_the_precision_that_it_needs():
     assert narrow[1] == results.weights[1]
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_float64_on_request(tmp_path):
     config = CONFIG | {"env": {"name": OneState, "params": {"pay": 0.1}}}
     results = vfa.sweep(config | {"precision": "float64"}, tmp_path)

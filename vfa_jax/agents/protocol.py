@@ -160,7 +160,7 @@ class Agent(struct.PyTreeNode):
         return self.weights(state)
 
     def probes(self, state: Any) -> dict[str, jax.Array]:
-        """Numbers that a run can record at each point of its curves, on request."""
+        """Numbers or arrays that a run can record at each point of its curves, on request."""
         return {}
 
     def shortcut(self) -> tuple[jax.Array, Self] | None:

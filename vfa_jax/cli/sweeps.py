@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import json
 import math
 import signal
 import time
@@ -62,6 +63,8 @@ def run(
         from vfa_jax.reporting.tables import summary
 
         show(summary(results))
+        if computed:
+            typer.echo(_paths(sweep.results))
         if computed and (stored := int(sweep.results.ran.sum()) - computed):
             took += f", with {computed:,} new runs and {stored:,} stored ones"
         typer.echo(f"{took}. Results: {out / RESULTS}")
@@ -117,6 +120,13 @@ def _resumable() -> Iterator[None]:
         raise OSError(f"{error}. Once that is mended, the same command carries on.") from None
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def _paths(results: Any) -> str:
+    is_cpu = json.loads(results.layout.attributes["hardware"])["backend"] == "cpu"
+    slow = results.count_through_vmap()
+    counts = {"native routine" if is_cpu else "GPU kernel": results.ran.sum() - slow, "vmap": slow}
+    return "Runs by path: " + ", ".join(f"{path} {n:,}" for path, n in counts.items() if n)
 
 
 def _show_estimate(sweep: Any) -> None:

@@ -10,7 +10,7 @@ import contextlib
 import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -123,13 +123,14 @@ def turn_once_if[T](condition: jax.Array, change: Callable[[T], T], state: T) ->
 
 
 def region[T](
-    change: Callable[[T], T], state: T, *, required: bool = False, whole: bool = False
+    change: Callable[[T], T], state: T, kind: Literal["part", "whole", "required"] = "part"
 ) -> T:
     """`change(state)`, as one native routine if this module is tracing it and it can be one.
 
-    If a `required` one cannot be, the program is declined. A `whole` one holds all its matrix work.
+    A "whole" one holds all its program's matrix work. So does a "required" one, and if that cannot
+    be native, the program is declined.
     """
-    regions = _regions.get()
+    regions, required = _regions.get(), kind == "required"
     if regions is None or is_native():
         return change(state)
     with setting(_tracing_native, True):
@@ -146,11 +147,11 @@ def region[T](
     primitives = dict.fromkeys(names, jaxpr)
     supported = not any(map(_UNSUPPORTED.search, primitives))
     # A product in here would cost the rest of the program the library's, and change its rounding.
-    supported &= whole or is_for_caller() or "dot_general" not in primitives
+    supported &= kind != "part" or is_for_caller() or "dot_general" not in primitives
     if supported or required:
         regions.update(primitives)
     if not supported:
-        return state if required else change(state)
+        return state if required else change(state)  # a declined program is never run
 
     def routine(constants: list[jax.Array], leaves: list[jax.Array]) -> list[jax.Array]:
         # XLA aborts the process on a tagged call with a parameter that nothing reads, so all are

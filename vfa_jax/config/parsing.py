@@ -30,7 +30,7 @@ TRIALS: paths.Path = (SEARCH,)
 _KEYS = (
     *paths.SECTIONS,
     *("agents", "steps", "episodes", "seeds", "trials", "points", "record", "evaluation"),
-    *("stall_after", "precision", "sweep"),
+    *("curves", "stall_after", "precision", "sweep"),
 )
 _Trials = Annotated[int, Ge(1), Le(MAX_RUNS)]
 _Seeds: Any = Annotated[int, Ge(1), Le(MAX_RUNS)] | tuple[Annotated[int, Ge(0), Le(2**32 - 1)], ...]
@@ -71,6 +71,8 @@ class Config:
     budget: Budget
     seeds: np.ndarray
     record: tuple[str, ...]
+    curves: dict[str, Any]
+    """Functions of the weights, or their names, which are not imported here."""
     evaluation: Evaluation
     precision: Precision
     stands_for: int = 0
@@ -113,6 +115,7 @@ def parse_config(
         ),
         seeds,
         _record(top.get("record")),
+        _curves(top.get("curves") or {}),
         _evaluation(top.get("evaluation") or {}),
         _precision(top.get("precision")),
         runs * is_sample,
@@ -150,7 +153,7 @@ def _override(top: dict[str, Any], arms: list[Arm], text: str) -> tuple[dict[str
         return top, [dataclasses.replace(a, axes=a.axes | axes if rest else axes) for a in arms]
     if first in paths.SECTIONS:
         return top, [_pinned(arm, {key: value}) for arm in arms]
-    if first == "evaluation" and rest:
+    if first in ("evaluation", "curves") and rest:
         return top | {first: {**(top.get(first) or {}), rest: value}}, arms
     if rest or first == "agents":
         raise ConfigError(f"{key}: cannot be set this way; agent.KEY=VALUE changes every agent")
@@ -218,6 +221,15 @@ def _evaluation(given: Any) -> Evaluation:
     keys = keys_of(Evaluation)
     known = with_known_keys(given, keys, "evaluation.")
     return Evaluation(**{k: checked(v, keys[k].kind, f"evaluation.{k}") for k, v in known.items()})
+
+
+def _curves(given: Any) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise ConfigError("curves: must map names to functions, as in {norm: package.module:norm}")
+    for name in given:
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise ConfigError(f"curves: the name {name!r} must be letters, digits and underscores")
+    return dict(sorted(given.items()))
 
 
 def _precision(given: Any) -> Precision:

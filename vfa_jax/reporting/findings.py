@@ -90,7 +90,7 @@ def cells(table: pd.DataFrame, scored: Scored, **titles: str) -> Cells:
             runs = table.seeds * scored.data.attrs.get("tasks", 1)
             texts = [f"{n}/{of}" for n, of in zip(values, runs, strict=True)]
         else:
-            texts = [*map(words.number if name in measured else words.value, values)]
+            texts = [*map(words.number, values)] if name in measured else words.values(values)
         if name not in ("upper", "seeds") and (name == "score" or set(texts) - {"", words.NONE}):
             columns[words.value((_TITLES | titles).get(str(name), name))] = texts
     return Cells([*columns], [list(row) for row in zip(*columns.values(), strict=True)])

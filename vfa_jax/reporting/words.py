@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ _METRICS = {
     "greedy_length": "Steps of the greedy policy",
     "percentile": "Percentile across tasks",
 }
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -52,10 +53,37 @@ def value(x: Any, digits: int = 6) -> str:
     return _UNPRINTABLE.sub(" ", text)
 
 
+def values(xs: Iterable[Any], digits: int = 6) -> list[str]:
+    """One key's values. Powers of two read as such, if decimals would hide that.
+
+    >>> values([0.00390625, 0.5, 0.0]), values([0.00390625, 0.1]), values([0.25, 0.5])
+    (['2⁻⁸', '2⁻¹', '0'], ['0.00390625', '0.1'], ['0.25', '0.5'])
+    """
+    xs = list(xs)
+    if not are_powers_of_two(xs):
+        return [value(x, digits) for x in xs]
+    return [power_of_two(x) if _is_positive(x) else value(x, digits) for x in xs]
+
+
+def are_powers_of_two(xs: Iterable[Any]) -> bool:
+    """Whether all positive floats are, and some are small. Ranges are rounded to 12 digits."""
+    powers = np.log2([x for x in xs if _is_positive(x)])
+    return bool(np.any(powers < -3.5) and np.allclose(powers, powers.round(), 0, 1e-9))
+
+
+def power_of_two(x: float) -> str:
+    """As in 2⁻⁸."""
+    return "2" + str(round(math.log2(x))).translate(_SUPERSCRIPTS)
+
+
+def _is_positive(x: Any) -> bool:
+    return isinstance(x, float | np.floating) and 0 < x < math.inf
+
+
 def setting(keys: Mapping[str, Any], digits: int = 6) -> str:
     """Keys with their values. An agent's name speaks for itself."""
     return ", ".join(
-        value(x) if name == "agent" else f"{value(name)} = {shortened(value(x, digits), 60)}"
+        value(x) if name == "agent" else f"{value(name)} = {shortened(values([x], digits)[0], 60)}"
         for name, x in sorted(keys.items(), key=lambda item: item[0] != "agent")
     )
 

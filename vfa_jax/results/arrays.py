@@ -12,6 +12,7 @@ from vfa_jax.results.layout import Layout
 from vfa_jax.results.memory import free_memory, in_words
 from vfa_jax.schema.errors import ConfigError
 
+THROUGH_VMAP = "through_vmap"
 _DESCRIPTIONS = {
     "episode_return": "mean undiscounted return of the episodes that finished in the interval",
     "episode_length": "mean length of the episodes that finished in the interval",
@@ -22,6 +23,7 @@ _DESCRIPTIONS = {
     "stable": "1 if iterating stopped because nothing changed any more",
     "diverged": "a weight or an observation became non-finite",
     "in_float64": "the run was computed in float64",
+    THROUGH_VMAP: "the run was neither a native routine nor a thread of a GPU kernel",
     "stalled": "the run gave up on an episode that did not end",
     "weights": "final weights",
     "parameters": "final parameters, flattened",
@@ -89,13 +91,18 @@ class Results:
         there = ran[np.ix_(holders, seeds)] & (holders >= 0)[:, None] & (seeds >= 0)
         return int(np.count_nonzero(self.ran & ~there))
 
+    def count_through_vmap(self) -> int:
+        """How many of the runs took that path."""
+        return int(np.count_nonzero(self._arrays[THROUGH_VMAP] & self.ran))
+
     def dataset(self, origins: dict[str, str], missing: int) -> xr.Dataset:
         """The results so far, sharing these arrays' memory."""
         layout = self.layout
         unit = "step" if "step" in layout.coordinates else "episode"
         variables = {}
         for name, array in self._completed().items():
-            inner = _OWN_DIMENSIONS.get(name, (unit,))
+            curve = unit, *(f"{name}_{axis}" for axis in range(array.ndim - 3))
+            inner = _OWN_DIMENSIONS.get(name, curve)
             dims = [*layout.keys, "seed", *inner[len(inner) - array.ndim + 2 :]]
             shaped = array.reshape(layout.shape + array.shape[1:])
             about = {"long_name": _DESCRIPTIONS[name]} if name in _DESCRIPTIONS else {}
@@ -112,7 +119,8 @@ class Results:
             array[copies] = array[source[copies]]
             array[~ran] = _blank(array)
         extras = {"setting": source} if len(copies) else {}
-        return self._arrays | extras | ({} if ran.all() else {"ran": ran})
+        arrays = {name: x for name, x in self._arrays.items() if name != THROUGH_VMAP or x.any()}
+        return arrays | extras | ({} if ran.all() else {"ran": ran})
 
 
 def count_missing(layout: Layout, ran: np.ndarray, asked: list[Layout]) -> int:

@@ -59,6 +59,8 @@ def changed_versions(stored: Sequence[Attributes], new: Attributes) -> str:
 def _is_same_anyway(found: Difference, stored: Attributes, new: Attributes) -> bool:
     if found.key == "precision":  # format 1 has only x64, on or off
         return found.stored == NOT_SET and found.new != "float64"
+    if found.key.startswith("curves."):
+        return _is_left_to_digests(found, stored, new)
     if not found.key.startswith("evaluation."):
         return False
     evaluations = [json.loads(x["config"]).get("evaluation") for x in (stored, new)]

@@ -39,7 +39,7 @@ def check_is_whole(results: xr.Dataset) -> None:
 
 def check_has_variables(stored: Layout, wanted: Layout) -> None:
     """For format 1, which lists no contents: only another agent or task brings more variables."""
-    lacking = wanted.variables.keys() - stored.variables.keys() - {"in_float64"}
+    lacking = wanted.variables.keys() - stored.variables.keys() - {"in_float64", "through_vmap"}
     names = [key for key in stored.labels if key.split(".")[-1] in ("name", "agent", "env")]
     if lacking and all(wanted.labels[key].isin(stored.labels[key]).all() for key in names):
         raise ConfigError(

@@ -88,8 +88,8 @@ def restore(
     with jax.enable_x64(x64):
         agent, task = build_setting(_with_own(sections_at(arm, choices), own or {}))
         _check_code(chosen, Identifier().of_values(agent, task), arm, choices)
-    spec = task.spec.replace(room=1)
-    shapes = jax.eval_shape(lambda: agent.weights(agent.init(jax.random.key(0), spec)))
+        spec = task.spec.replace(room=1)
+        shapes = jax.eval_shape(lambda: agent.weights(agent.init(jax.random.key(0), spec)))
     precision: Any = "float64" if x64 else "auto" if chosen.get(WIDENED, False) else "float32"
     return Learned(agent, _as_weights(chosen, shapes), precision)
 

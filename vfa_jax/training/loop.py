@@ -43,6 +43,8 @@ class Loop(struct.PyTreeNode):
     evaluation: Evaluation | None = None
     record: tuple[str, ...] = static(())
     """Which of the agent's probes and the greedy metrics to keep, besides its default probes."""
+    curves: tuple[tuple[str, Any], ...] = static(())
+    """Further curves: each one's name, and its function of the weights."""
 
     def start(self, key: jax.Array) -> Run:
         """The run before its first step."""
@@ -108,7 +110,7 @@ class Loop(struct.PyTreeNode):
         """`change(state)` as one native region, or failing that with regions for its steps."""
         if self.agent.matrix_width > (NARROW if is_for_caller() else ONE_TILE):
             return change(state)
-        return region(change, state, required=not self.agent.period, whole=True)
+        return region(change, state, "whole" if self.agent.period else "required")
 
     def room_needed(self, run: Run) -> jax.Array:
         """How many steps the agent has had to store at once."""
@@ -128,8 +130,10 @@ class Loop(struct.PyTreeNode):
         sound_points = jnp.minimum(run.sound_points, count - diverged.astype(jnp.int32))
 
         def masked(name: str, curve: jax.Array) -> jax.Array:
-            shape = count, *lanes
-            sound = jax.lax.broadcasted_iota(jnp.int32, shape, 0) < sound_points[None]
+            has_lanes = curve.shape[1:][-len(lanes) :] == lanes
+            shape = curve.shape + (() if has_lanes else lanes)
+            points = jax.lax.broadcasted_iota(jnp.int32, shape, 0)
+            sound = points < jnp.broadcast_to(sound_points, shape)
             curve = jax.lax.broadcast_in_dim(curve, shape, range(curve.ndim))
             return jnp.where(sound, curve, worst(name))
 
@@ -191,11 +195,15 @@ class Loop(struct.PyTreeNode):
             offered |= {name: greedy[source] for name, source in GREEDY_METRICS.items()}
         point |= {} if self.measure is None else self.measure(agent, state)
         point |= {name: offered[name] for name in (*agent.default_probes, *self.record)}
+        for name, function in self.curves:
+            for _ in agent.lanes:
+                function = jax.vmap(function, -1, -1)
+            point[name] = function(once(lambda: agent.weights(state)))
         for name, value in point.items():
-            if jnp.shape(value) not in ((), agent.lanes):
+            if not jax.tree_util.all_leaves([value]):
+                kind = type(value).__name__
                 raise ConfigError(
-                    f"{name}: has shape {jnp.shape(value)}, but a metric is one number at each "
-                    "point; give each entry a name of its own"
+                    f"{name}: is a {kind}, but a curve's point is a number or an array"
                 )
         return point, is_sound
 

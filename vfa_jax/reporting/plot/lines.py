@@ -49,8 +49,10 @@ def _labels(lines: Sequence[Settings], dims: Sequence[str]) -> tuple[str, list[s
     is_alike = len(named) > 1 and all(list(own) == list(named[0]) for own in named)
     title = ", ".join(named[0]) if is_alike and list(named[0]) != ["agent"] else ""
     for digits in 3, 6, 12:  # as few as tell the lines apart
-        bare = [", ".join(words.value(x, digits) for x in own.values()) for own in named]
-        texts = bare if is_alike else [words.setting(own, digits) for own in named]
+        texts = [words.setting(own, digits) for own in named]
+        if is_alike and named[0]:
+            columns = [words.values([own[key] for own in named], digits) for key in named[0]]
+            texts = list(map(", ".join, zip(*columns, strict=True)))
         if len(set(texts)) == len(texts):
             break
     return title, [style.fitted(text, _WIDEST_LABEL) for text in texts]

@@ -171,7 +171,7 @@ def _paint(
 
 def _name_cells(axis: Any, values: xr.DataArray) -> None:
     step = -(-values.size // (_MOST_TICKS if values.dtype.kind in "iuf" else 20))
-    names = [style.fitted(words.value(x, 3), 65) for x in values.values[::step]]
+    names = [style.fitted(x, 65) for x in words.values(values.values, 3)[::step]]
     axis.set_ticks(range(0, values.size, step), names)
     axis.set_minor_locator(ticker.NullLocator())
     if axis.axis_name == "x" and len(names) * max(map(len, names)) > 32:

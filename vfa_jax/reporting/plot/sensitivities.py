@@ -81,7 +81,9 @@ def sensitivity(
     _mark_failures(ax, {color: x for color, x in failures.items() if x}, scores.attrs["better"])
     if not len(drawn):
         style.note(ax, "Every setting has failed runs" if found else "No run yet")
-    if ax.get_xscale() == "log" or scores[key].dtype.kind in "iu":
+    if ax.get_xscale() == "log" and words.are_powers_of_two(scores[key].values.ravel()):
+        style.powers_of_two(ax.xaxis)
+    elif ax.get_xscale() == "log" or scores[key].dtype.kind in "iu":
         style.plain_numbers(ax.xaxis)
     style.legend(ax, title)
     return ax

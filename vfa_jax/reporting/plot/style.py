@@ -188,6 +188,13 @@ def plain_numbers(axis: Axis) -> None:
         axis.set_minor_formatter(ticker.NullFormatter())
 
 
+def powers_of_two(axis: Axis) -> None:
+    """Ticks such as 2⁻⁸, on a log scale."""
+    axis.set_major_locator(ticker.LogLocator(base=2, numticks=12))
+    axis.set_major_formatter(ticker.FuncFormatter(lambda x, _: words.power_of_two(x)))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
 def suits_log(values: np.ndarray) -> bool:
     """Whether a key's values are spaced more evenly in their logarithms."""
     values = np.unique(values[np.isfinite(values)])

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -29,6 +29,8 @@ class Picture(NamedTuple):
     caption: str
     draw: Callable[..., Axes]
     needs_notes: bool = True
+    shows: Literal["curves", "scores", "map"] | None = None
+    """Plots that show the same get the same scale."""
 
     def caption_for(self, ax: Axes) -> str:
         """With a word on each kind of mark that has been drawn."""
@@ -82,7 +84,9 @@ def _curves(scored: Scored, tuned: list[Tuned], how: dict) -> Iterator[Picture]:
         which, caption = {"by": dim}, f"The best setting for each {words.value(dim)}."
     else:
         which, caption = {"top": 4}, "The best settings."
-    yield Picture("Learning curves", caption, functools.partial(draw, results, **which))
+    yield Picture(
+        "Learning curves", caption, functools.partial(draw, results, **which), shows="curves"
+    )
     winner = tuned[0].winner
     if tolerance_cut(winner.seeds[0], 0.9, 0.95) >= 0 and not winner.failures[0]:
         caption = (
@@ -94,6 +98,7 @@ def _curves(scored: Scored, tuned: list[Tuned], how: dict) -> Iterator[Picture]:
             caption,
             functools.partial(spread, band="tolerance"),
             needs_notes=False,
+            shows="curves",
         )
 
 
@@ -107,7 +112,7 @@ def _sensitivity(scores: xr.DataArray, key: str, keys: list[str]) -> Picture:
     hidden = set(dimensions.dims_of(scores, keys)) - {*dimensions.dims_of(scores, [key]), *by}
     caption += ", with other keys at their best, which flatters a little." if hidden else "."
     draw = functools.partial(plot.sensitivity, scores, key, by=by, top=_MOST_LINES)
-    return Picture(f"Sensitivity to {words.value(key)}", caption, draw)
+    return Picture(f"Sensitivity to {words.value(key)}", caption, draw, shows="scores")
 
 
 def _heat_map(settings: Settings, tuned: Tuned, agents: int) -> Iterator[Picture]:
@@ -123,7 +128,7 @@ def _heat_map(settings: Settings, tuned: Tuned, agents: int) -> Iterator[Picture
         caption += " Grey settings have failed runs." if np.isinf(own.scores).any() else ""
         draw = functools.partial(plot.heat_map, scores, *pair)
         title = f"{title}: {words.value(tuned.label)}" if agents > 1 else title
-        yield Picture(title, caption, draw, needs_notes=False)
+        yield Picture(title, caption, draw, needs_notes=False, shows="map")
 
 
 def _failures(results: xr.Dataset, keys: list[str]) -> Iterator[Picture]:

@@ -16,6 +16,7 @@ from vfa_jax.reporting.ranking import ranking_of
 from vfa_jax.reporting.report import contents
 from vfa_jax.reporting.report.contents import Contents, Section
 from vfa_jax.reporting.report.figures import Picture
+from vfa_jax.reporting.report.scales import drawn
 from vfa_jax.reporting.tuning import best_table, compare_table
 
 _MOST_ROWS = 200
@@ -61,9 +62,10 @@ def files(report: Contents, kind: str) -> dict[str, bytes]:
             made[f"{start}{name}.csv"] = export.to_csv(table).encode()
             made[f"{start}{name}.tex"] = export.to_latex(table[:_MOST_LATEX_ROWS]).encode()
         with _same_look({}):
-            for j, picture in enumerate(section.pictures, 1):
+            pairs = zip(section.pictures, drawn(section.pictures), strict=True)
+            for j, (picture, ax) in enumerate(pairs, 1):
                 name = f"{start}figure-{j}-{export.file_name(picture.title.lower())}.{kind}"
-                made[name] = style.rendered(_drawn(picture), kind)
+                made[name] = style.rendered(ax, kind)
     return made
 
 
@@ -84,7 +86,7 @@ def _section(section: Section, last: float) -> dict[str, Any]:
         "title": section.title,
         "score": f"The score is {score}; {scored.better} is better.",
         "finding": findings.finding(scored, tuned),
-        "images": [_image(picture) for picture in section.pictures],
+        "images": list(map(_image, section.pictures, drawn(section.pictures))),
         "agents": agents,
         "pairs": findings.cells(pairs, scored, difference="a − b") if len(pairs) else None,
         "ranking": findings.cells(ranking_of(scored, _MOST_ROWS).table, scored),
@@ -99,12 +101,7 @@ def _same_look(settings: dict[Any, Any]) -> Iterator[None]:
         yield
 
 
-def _drawn(picture: Picture) -> Axes:
-    return picture.draw(ax=style.subplots(size=(style.COLUMN[0], 2.7))[1])
-
-
-def _image(picture: Picture) -> tuple[str, str, str]:
+def _image(picture: Picture, ax: Axes) -> tuple[str, str, str]:
     """Its title, its caption, and itself as an address."""
-    ax = _drawn(picture)
     address = "data:image/svg+xml;base64," + base64.b64encode(style.rendered(ax, "svg")).decode()
     return picture.title, picture.caption_for(ax), address

@@ -28,7 +28,7 @@ _sharings: dict[Any, Sharing | None] = {}
 
 @dataclasses.dataclass(frozen=True)
 class Structure:
-    """A loop without its numbers. A user's environment is left for its `Code` to tell apart."""
+    """A loop without its numbers. `Code` tells users' environments and curves apart."""
 
     whole: Any = dataclasses.field(compare=False)
     compared: Any
@@ -36,10 +36,12 @@ class Structure:
     @classmethod
     def of(cls, loop: Loop) -> "Structure":
         whole, stepper = jax.tree.structure(loop), loop.task.stepper
-        if not stepper.is_own:
+        if not (stepper.is_own or loop.curves):
             return cls(whole, whole)
-        task = loop.task.replace(stepper=dataclasses.replace(stepper, env=None, edition=None))
-        return cls(whole, jax.tree.structure(loop.replace(task=task)))
+        if stepper.is_own:
+            stepper = dataclasses.replace(stepper, env=None, edition=None)
+        task, names = loop.task.replace(stepper=stepper), tuple(name for name, _ in loop.curves)
+        return cls(whole, jax.tree.structure(loop.replace(task=task, curves=names)))
 
 
 def assemble(structure: Structure, shared: list[Any], row: list[Any]) -> Loop:

@@ -22,6 +22,8 @@ from vfa_jax.compiler.identity import (
     tracing_as,
 )
 from vfa_jax.envs.task import Task
+from vfa_jax.schema.errors import ConfigError
+from vfa_jax.schema.validation import describe
 from vfa_jax.training.loop import Loop
 from vfa_jax.updates.experience import Experience
 
@@ -74,7 +76,7 @@ class Identifier:
         record |= self.of_values(loop.agent, task)
         if "agent" in traces:
             record["agent"] = digest(traces["agent"].digest, _derived(loop.agent))
-        return record
+        return record | {x: trace.digest for x, trace in traces.items() if x.startswith("curves.")}
 
     def of_values(self, agent: Any, task: Task) -> dict[str, str]:
         """The part of the record that learned values depend on."""
@@ -101,6 +103,9 @@ class Identifier:
         if holds_own(agent.replace(**{title: None for title, *_ in approximators})):
             spec = task.spec.replace(room=_ROOM, time_limit=0)  # which vary with the sweep
             yield "agent", self._traced("agent", _trace_agent, agent, spec, loop.evaluation)
+        for name, function in loop.curves:
+            trace = functools.partial(_trace_curve, f"curves.{name}", function)
+            yield f"curves.{name}", self._traced(f"curves.{name}", trace, agent, task.spec)
 
     def _traced(self, title: str, trace: Any, *arguments: Any) -> Traced:
         leaves, structure = jax.tree.flatten(_abstract(arguments))
@@ -190,15 +195,27 @@ def _acting(agent: Any, state: Any, outcome: Outcome, tick: Tick) -> Any:
     )
 
 
-def _trace_values(agent: Any, spec: Any) -> Traced:
+def _weight_shapes(agent: Any, spec: Any) -> Any:
     def weights(agent: Any, spec: Any) -> Any:
         return agent.weights(agent.init(jax.random.key(0), spec.replace(room=1)))
 
+    return jax.eval_shape(weights, agent, spec)
+
+
+def _trace_curve(key: str, function: Any, agent: Any, spec: Any) -> Traced:
+    weights = _weight_shapes(agent, spec)
+    try:
+        return traced(lambda weights: function(weights), weights)
+    except Exception as error:
+        raise ConfigError(f"{key}: fails on the agent's weights: {describe(error)}") from error
+
+
+def _trace_values(agent: Any, spec: Any) -> Traced:
     def values(agent: Any, weights: Any, observation: Any) -> Any:
         has_v = hasattr(agent, "value_function")
         return (values_of if has_v else type(agent).action_values)(agent, weights, observation)
 
-    return traced(values, agent, jax.eval_shape(weights, agent, spec), spec.space.example)
+    return traced(values, agent, _weight_shapes(agent, spec), spec.space.example)
 
 
 def _env_numbers(task: Task) -> str:

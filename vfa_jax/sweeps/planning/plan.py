@@ -16,7 +16,10 @@ from vfa_jax.config.axes import to_json
 from vfa_jax.config.parsing import Arm, Config
 from vfa_jax.envs.catalog import Memo
 from vfa_jax.envs.task import Task
+from vfa_jax.results.arrays import RESERVED_NAMES
+from vfa_jax.results.code_records import is_code_name
 from vfa_jax.schema.errors import ConfigError, match_name
+from vfa_jax.schema.validation import resolve
 from vfa_jax.sweeps.planning.cases import Case, expand
 from vfa_jax.sweeps.planning.code import Identifier
 from vfa_jax.sweeps.planning.grid import Grid
@@ -49,19 +52,32 @@ class Plan:
         for case in self.cases:
             agent, task = case.agent, case.task
             with _naming(case.arm):
-                loop = Loop(agent, task, self.config.budget)
+                loop = Loop(agent, task, self.config.budget, curves=self.curves)
                 corrects_for_policy(loop)
                 if isinstance(agent, Prediction) and task.has_model:
                     exact = ValueErrors.of(agent, task).replace(conditions=None)
                     loop = loop.replace(measure=exact)
             if (structure := jax.tree.structure((agent, loop.measure))) not in offers:
-                offers[structure] = _offers(loop) if wanted else ([], [])
+                offers[structure] = _offers(loop) if wanted or self.curves else ([], [])
             own = tuple(name for name in offers[structure][0] if name.lower() in wanted)
             loops.append(recording(loop, own, self.config.evaluation))
         offered = {name: None for kinds in offers.values() for names in kinds for name in names}
         for name in wanted:
             match_name(name, ["weights", *offered, *METRICS], "record", "name")
+        for name in self.config.curves.keys() & {*offered, *METRICS, *RESERVED_NAMES}:
+            raise ConfigError(f"curves.{name}: results use this name already; choose another")
         return loops
+
+    @functools.cached_property
+    def curves(self) -> tuple[tuple[str, Any], ...]:
+        """The config's own curves, with their functions."""
+        for name, given in self.config.curves.items():
+            if not (callable(given) or is_code_name(given)):
+                raise ConfigError(f"curves.{name}: must be a function, or package.module:function")
+        return tuple(
+            (name, resolve(given, {}, f"curves.{name}", "function")[1])
+            for name, given in self.config.curves.items()
+        )
 
     def widened(self, case: Case, loop: Loop) -> np.ndarray:
         """Which of a case's settings learn in float64 although the sweep is float32."""

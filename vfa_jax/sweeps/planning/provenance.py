@@ -15,6 +15,7 @@ from vfa_jax.config.parsing import Arm
 from vfa_jax.results import code_records
 from vfa_jax.schema import paths
 from vfa_jax.schema.errors import own_spelling
+from vfa_jax.schema.validation import name_of
 from vfa_jax.sweeps import machine
 from vfa_jax.sweeps.planning.cases import Case
 from vfa_jax.sweeps.planning.plan import Plan
@@ -84,6 +85,8 @@ def resolved_config(plan: Plan) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         "record": config.record,
         "precision": config.precision,
     }
+    if plan.curves:
+        resolved["curves"] = {name: name_of(function) for name, function in plan.curves}
     if trials := max(arm.trials for arm in config.arms):
         resolved["trials"] = trials
     if budget.unit == "episode":

@@ -7,8 +7,9 @@ import xarray as xr
 
 from vfa_jax.config.axes import to_json
 from vfa_jax.results import formats
-from vfa_jax.results.arrays import RESERVED_NAMES
+from vfa_jax.results.arrays import RESERVED_NAMES, THROUGH_VMAP
 from vfa_jax.results.layout import Layout, Shapes, largest
+from vfa_jax.schema.errors import ConfigError
 from vfa_jax.sweeps.planning import provenance
 from vfa_jax.sweeps.planning.batches import Batch
 from vfa_jax.sweeps.planning.plan import Plan
@@ -18,7 +19,11 @@ from vfa_jax.sweeps.planning.programs import Signature, named, unit_shapes
 def make_layout(plan: Plan, batches: list[Batch], origin: dict[str, str]) -> Layout:
     """`origin` is the versions and hardware that will compute."""
     grid, config = plan.grid, plan.config
-    variables = largest([_shapes(batch) for batch in batches])
+    shapes = [_shapes(batch) for batch in batches]
+    variables = largest(shapes) | {THROUGH_VMAP: ((), np.dtype(bool))}
+    for name, (shape, _) in (entry for each in shapes for entry in each.items()):
+        if len(shape) != len(variables[name][0]) and name != "weights":
+            raise ConfigError(f"{name}: has more axes for some settings than for others")
     if config.budget.unit == "step":
         del variables["stalled"]
     keys, coordinates = grid.labelled(RESERVED_NAMES | set(variables))

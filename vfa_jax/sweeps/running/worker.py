@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import jax
 import numpy as np
 
-from vfa_jax.results.arrays import Piece
+from vfa_jax.results.arrays import THROUGH_VMAP, Piece
 from vfa_jax.results.memory import in_words
 from vfa_jax.schema.errors import ConfigError
 from vfa_jax.schema.fields import MAX_COUNT
@@ -153,6 +153,7 @@ class _Launches:
         if work.cells.shape[1] > 1 or again.any():
             index = (unit, ..., lane) if work.cells.shape[1] > 1 else unit
             values = {name: x[index] for name, x in values.items()}
+        values[THROUGH_VMAP] = np.full(len(unit), self._program.path == "vmap")
         self._listener.finished(Piece(work.cells[unit, lane], work.seeds[unit], values))
         if again.any():
             room = room_for(int(report.room_needed.max()))
