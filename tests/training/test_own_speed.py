@@ -1,5 +1,7 @@
 """What makes a user's agent faster changes none of its numbers."""
 
+import re
+
 import gymnax
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ import xarray as xr
 from toy_tasks import Maze
 
 import vfa_jax as vfa
+from vfa_jax.compiler.cpu.fusion import with_plain_passes
 from vfa_jax.envs.adapters import quirks
 from vfa_jax.sweeps import api
 from vfa_jax.sweeps.planning import programs
@@ -110,6 +113,20 @@ def test_any_other_use_of_a_memory_gets_arrays(rule):
 def lanes_of(config):
     with api.prepared(config, None, (), None, None) as sweep:
         return [batch.lanes for batch in sweep.batches]
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="native routines are for CPUs")
+def test_a_pass_over_an_array_repeats_no_other_work():
+    def step(w, z, error):
+        z = jax.lax.dynamic_update_slice(z, jnp.ones(1), (jnp.int32(error),))
+        return w + jnp.exp(error) * z
+
+    inputs = jnp.ones(64), jnp.zeros(64), jnp.float32(2)
+    apart = jax.jit(lambda *x: with_plain_passes(lambda: step(*x)))
+    np.testing.assert_allclose(apart(*inputs), step(*inputs))
+    computations = apart.lower(*inputs).compile().as_text().split("\n\n")
+    (product,) = (x for x in computations if " multiply(" in x)
+    assert not re.search(r" (exponential|dynamic-update-slice)\(", product)
 
 
 def normalized(w, z, x, gain, decay):

@@ -77,7 +77,7 @@ def power_of_two(x: float) -> str:
 
 
 def _is_positive(x: Any) -> bool:
-    return isinstance(x, float | np.floating) and 0 < x < math.inf
+    return isinstance(x, float | np.floating) and bool(0 < x < math.inf)
 
 
 def setting(keys: Mapping[str, Any], digits: int = 6) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,8 +10,9 @@ import jax.numpy as jnp
 
 from vfa_jax.agents.base import AgentState, ValueAgent
 from vfa_jax.agents.protocol import Agent, Outcome, TaskSpec, Tick, example_call
+from vfa_jax.compiler.cpu.fusion import with_plain_passes
 from vfa_jax.compiler.identity import is_own
-from vfa_jax.compiler.native import tracing_kernel
+from vfa_jax.compiler.native import is_kernel, is_native, tracing_kernel
 from vfa_jax.envs.adapters.possible import NEVER, possible
 from vfa_jax.schema.fields import PyTree
 from vfa_jax.values.deferred import WORTHWHILE, DeferredTrace, DeferredWeights
@@ -32,7 +34,7 @@ class Deferred(NamedTuple):
 
     store: DeferredWeights
     rest: AgentState
-    """With numbers in their places."""
+    """With numbers in their places. The trace's is a factor that the store has yet to get."""
     place: _Place
 
 
@@ -77,7 +79,8 @@ class Deferring:
         return _call(self._agent.start, state, observation, tick, may_clear=True)
 
     def step(self, state: Any, outcome: Outcome, tick: Tick) -> tuple[Any, jax.Array]:
-        return _call(self._agent.step, state, outcome, tick)
+        step = functools.partial(_call, self._agent.step, state, outcome, tick)
+        return with_plain_passes(step) if is_native() and not is_kernel() else step()
 
     def finish(self, state: Any, tick: Tick) -> Any:
         if not self._agent.learns_at_ends:
@@ -120,7 +123,7 @@ def _deferred(state: AgentState, place: _Place) -> Deferred:
     store, blank = DeferredWeights.of(state.weights, ()), jnp.zeros(())
     trace, whole = jax.tree.leaves(state.memory)[place.index], jnp.ones_like(store.decayed)
     store = store._replace(trace=trace, decayed=jnp.where(jnp.arange(len(whole)) == 0, whole, 0))
-    return Deferred(store, _with(state, place.index, blank, blank), place)
+    return Deferred(store, _with(state, place.index, blank, blank + 1), place)
 
 
 def _call(
@@ -128,14 +131,18 @@ def _call(
 ) -> tuple[Any, Any]:
     if not isinstance(state, Deferred):
         return method(state, *arguments)
-    ledger, index, blank = Ledger(state.store), state.place.index, jnp.zeros(())
+    ledger, index = Ledger(state.store, _scale(state)), state.place.index
     after, action = method(_with(state.rest, index, ledger.weights, ledger.trace), *arguments)
     clears = may_clear and state.place.is_cleared
     trace = ledger.trace * 0.0 if clears else jax.tree.leaves(after.memory)[index]
     if must_earn and not ledger.has_earned:
         raise TypeError("never added to the weights")
-    store = ledger.closed(after.weights, trace)
-    return Deferred(store, _with(after, index, blank, blank), state.place), action
+    store, scale = ledger.closed(after.weights, trace)
+    return Deferred(store, _with(after, index, jnp.zeros(()), scale), state.place), action
+
+
+def _scale(state: Deferred) -> jax.Array:
+    return jax.tree.leaves(state.rest.memory)[state.place.index]
 
 
 def _with(state: AgentState, index: int, weights: Any, trace: Any) -> AgentState:
@@ -148,5 +155,5 @@ def as_arrays(state: Any) -> Any:
     """The state as the agent itself would have it."""
     if not isinstance(state, Deferred):
         return state
-    trace = DeferredTrace(state.store).read(lambda whole: whole)
+    trace = _scale(state) * DeferredTrace(state.store).read(lambda whole: whole)
     return _with(state.rest, state.place.index, state.store.dense(), trace)

@@ -19,12 +19,13 @@ _MOST_STEPS = 3
 
 
 class Ledger:
-    """The store, during one call of an agent."""
+    """The store, during one call of an agent. Its trace is yet to be multiplied by `scale`."""
 
-    def __init__(self, store: DeferredWeights) -> None:
+    def __init__(self, store: DeferredWeights, scale: Number) -> None:
         self.store, self._steps_left = store.with_room(_MOST_STEPS), _MOST_STEPS
         self._trace_state = get_opaque_trace_state()
         self.weights, self.trace = Weights(self), Trace(self)
+        self.trace.scale = scale
         self.has_earned = False
         """Whether the trace has been added to the weights, without which nothing is gained."""
         self._step_is_open = False
@@ -52,12 +53,12 @@ class Ledger:
             raise TypeError("decayed too often in one call")
         return DeferredTrace(self.store).times(1.0 if scale is None else scale)
 
-    def closed(self, weights: Any, trace: Any) -> DeferredWeights:
-        """The store that holds what the agent has returned."""
+    def closed(self, weights: Any, trace: Any) -> tuple[DeferredWeights, jax.Array]:
+        """The store and the scale that hold what the agent has returned."""
         if weights is not self.weights or not isinstance(trace, Trace):
             raise TypeError("not the latest weights and trace")
-        return (
-            trace.ledger.store if trace.scale is None else trace.ledger.decayed(trace.scale).store
+        return trace.ledger.store, jnp.asarray(
+            1.0 if trace.scale is None else trace.scale, trace.dtype
         )
 
     def _write(self, store: DeferredWeights) -> None:
