@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vfa_jax as vfa
+from vfa_jax.updates.deep_q import error_losses
 from vfa_jax.values.deferred import DeferredTrace, DeferredWeights
 
 LINEAR = vfa.Linear(vfa.Identity())
@@ -158,3 +159,12 @@ def test_schedules():
     assert [at(line, t) for t in (0, 2**29, 2**31 - 1)] == pytest.approx([1, 0.55, 0.1])
     assert at(vfa.ExponentialSchedule(start=1, end=0.01, episodes=10), 99, 5) == pytest.approx(0.1)
     assert at(vfa.InverseSchedule(start=0.5, steps=10, power=0.5), 30) == pytest.approx(0.25)
+
+
+def test_a_replacing_trace_is_scaled_by_the_ratio_everywhere():
+    trace = vfa.replacing_trace(jnp.array([4.0, 8, 2]), 0.5, vfa.Sparse(jnp.array([1])), ratio=3)
+    assert trace.tolist() == [6, 3, 3]
+
+
+def test_hubers_loss_is_a_parabola_that_goes_on_straight():
+    assert error_losses(jnp.array([-3, -1, 0.5, 2]), "huber").tolist() == [2.5, 0.5, 0.125, 1.5]
