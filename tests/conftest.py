@@ -1,3 +1,4 @@
+import collections
 import gc
 import os
 from unittest import mock
@@ -29,7 +30,7 @@ jax.config.update("jax_traceback_in_locations_limit", 0)
 _trial = native.compiles_for_caller
 native.compiles_for_caller = lambda closed: True  # a routine that does not compile then fails
 
-_compiled = []
+_compiled, _unoptimized_programs = [], collections.OrderedDict()
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, seconds, **_: _compiled.append(event) if "backend_compile" in event else None
 )
@@ -78,7 +79,8 @@ def trials(monkeypatch):
 
 @pytest.fixture
 def unoptimized(monkeypatch):
-    """Native routines compile in half the time. For short runs."""
+    """Native routines compile in half the time. They round otherwise, so they are kept apart."""
+    monkeypatch.setattr("vfa_jax.sweeps.planning.program_cache._kept", _unoptimized_programs)
     for key in _usual:
         monkeypatch.delitem(native._OPTIONS, key)
 

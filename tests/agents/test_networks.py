@@ -104,7 +104,7 @@ def test_neither_points_nor_evaluation_nor_the_launch_changes_a_run(budget, ordi
     np.testing.assert_array_equal(sequential.parameters, plain)
     assert np.isfinite(sequential[["loss", "mean_q", "greedy_return"]].to_dataarray()).all()
     ordinary_path()
-    xr.testing.assert_allclose(vfa.sweep(watched), sequential, atol=1e-3)
+    xr.testing.assert_allclose(vfa.sweep(watched)[list(sequential)], sequential, atol=1e-3)
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, jaxpr_as_fun
@@ -141,7 +142,7 @@ def region[T](
     else:
         jaxpr = with_rules(closed, *_WITHOUT_RUNTIME, in_tiles)
     leaves, structure = jax.tree.flatten(state)
-    inputs = jax.tree.map(jnp.asarray, (list(closed.consts), leaves))
+    inputs = jax.tree.map(jnp.asarray, ([x for x in closed.consts if np.size(x)], leaves))
     names = {equation.primitive.name for equation in equations_in(jaxpr)}
     names |= {"empty_array" for x in jax.tree.leaves(inputs) if not x.size}
     primitives = dict.fromkeys(names, jaxpr)
@@ -158,7 +159,9 @@ def region[T](
         # read here, for a condition that always holds.
         firsts = [_bits(x).ravel()[0].astype(float) for x in constants + leaves]
         always = ~(jnp.cos(sum(firsts, jnp.zeros(()))) > 2)
-        return turn_once_if(always, lambda x: jax.core.eval_jaxpr(jaxpr, constants, *x), leaves)
+        given = iter(constants)  # all but the empty ones, which cannot be read
+        every = [next(given) if np.size(x) else np.zeros(x.shape, x.dtype) for x in closed.consts]
+        return turn_once_if(always, lambda x: jax.core.eval_jaxpr(jaxpr, every, *x), leaves)
 
     # A constant would be folded into the routine and leave its parameter unread, so none is seen.
     results = jax.jit(routine)(*stored(inputs))
