@@ -153,7 +153,7 @@ def test_dask_with_late_workers_and_a_lost_one(plain, start, tmp_path, monkeypat
     monkeypatch.setattr(cluster._log, "warning", join)
     monkeypatch.setattr(Collector, "finished", then_kill)
     monkeypatch.setattr(cluster, "_LONGEST_TASK_SECONDS", 0.02)  # so that runs move between workers
-    with distributed.Client(scheduler_file=found, set_as_default=False) as client:
+    with distributed.Client(scheduler_file=found) as client:
         xr.testing.assert_identical(vfa.sweep(LONG, tmp_path / "out", scheduler=client), plain)
         assert workers[0].wait(PATIENCE) == -9
         by_address = vfa.sweep(WALK, scheduler=client.scheduler.address)

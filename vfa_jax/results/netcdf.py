@@ -34,7 +34,9 @@ def write(results: xr.Dataset, path: Path) -> None:
     def fill(draft: Path) -> None:
         with _Forgiving(draft, "w+") as file:
             try:
-                results.to_netcdf(file, engine="h5netcdf")
+                # No lock, since xarray would take it from any Dask client that is open.
+                with xr.backends.H5NetCDFStore.open(file, "w", lock=False) as store:
+                    results.dump_to_store(store)
             finally:
                 if file.failure:
                     raise file.failure
