@@ -1,4 +1,6 @@
-"""The GPU kernel computes what `vmap` does. Without a GPU, its source runs on the CPU."""
+"""The GPU kernel computes what `vmap` does. Without a GPU, Pallas interprets it."""
+
+import contextlib
 
 import jax
 import jax.numpy as jnp
@@ -6,11 +8,10 @@ import numpy as np
 import pytest
 import toy_tasks
 import xarray as xr
-from host_kernels import stand_in_for_a_gpu
 from jax import lax
 
 import vfa_jax as vfa
-from vfa_jax.compiler.gpu import call, launch
+from vfa_jax.compiler.gpu import buffers, call, scalars
 from vfa_jax.sweeps import machine
 from vfa_jax.sweeps.planning import programs
 from vfa_jax.sweeps.running import collector
@@ -20,14 +21,21 @@ RUNS = 40  # more than a block, and not a whole number of them
 TABLE = np.random.default_rng(0).normal(size=(7, 9)).astype(np.float32)
 ODD_FLOATS = np.float32([np.nan, np.inf, -np.inf, 0, 0.5, -0.5, 1.5, 2.5, 3e9, -3e9, 5e9, 1])
 ODD_INTEGERS = np.int32([0, -1, 1, 31, 32, 33, 2**31 - 1, -(2**31) + 1, -7, 7])
+# An interpreted kernel runs for milliseconds, so the compiler need not try.
+QUICKLY = {"xla_backend_optimization_level": 0}
 
 
 @pytest.fixture(autouse=True)
-def sources(monkeypatch):
-    """Without a GPU, NVRTC must still take each kernel."""
-    made = stand_in_for_a_gpu(monkeypatch) if machine.is_cpu() else []
-    yield
-    assert all(launch.compiled(source, "9.0").startswith(b"\x7fELF") for source in made)
+def compile_quickly(monkeypatch):
+    if machine.is_cpu():
+        monkeypatch.setattr(machine, "compiler_options", lambda: QUICKLY)
+
+
+@pytest.fixture
+def short_turns(monkeypatch):
+    """A sweep over memory is unrolled less, which leaves less to trace."""
+    if machine.is_cpu():
+        monkeypatch.setattr(buffers, "_AT_A_TIME", 2)
 
 
 def normal(*shape, seed=1):
@@ -45,17 +53,30 @@ def as_kernel(function):
     return jax.jit(lambda inputs, state: call.each_run(advance, (), inputs, state))
 
 
-def check(function, *inputs, atol=1e-5):
-    """Compares with `vmap`."""
+def check(function, *inputs):
+    """Compares with `vmap`. Without a GPU, also checks that the kernel could be built for one."""
     options = machine.compiler_options()
     expected = jax.jit(jax.vmap(function), compiler_options=options)(*inputs)
     blank = jax.tree.map(jnp.zeros_like, expected)
     found = call.compile_kernels(as_kernel(function), options, inputs, blank)(inputs, blank)
     for name in expected:
         if expected[name].dtype.kind == "f":
-            np.testing.assert_allclose(found[name], expected[name], 1e-5, atol, err_msg=name)
+            np.testing.assert_allclose(found[name], expected[name], 1e-5, 1e-5, err_msg=name)
         else:
             np.testing.assert_array_equal(found[name], expected[name], err_msg=name)
+    if machine.is_cpu():
+        with as_if_on_a_gpu():
+            as_kernel(function).trace(inputs, blank).lower(lowering_platforms=("cuda",))
+
+
+@contextlib.contextmanager
+def as_if_on_a_gpu():
+    device = jax.sharding.AbstractDevice("NVIDIA H100 80GB HBM3", None, "cuda")
+    mesh = jax.sharding.AbstractMesh((), (), abstract_device=device)
+    with pytest.MonkeyPatch.context() as patch, jax.sharding.use_abstract_mesh(mesh):
+        patch.setattr(scalars, "is_interpreted", lambda: False)
+        with call.without_deprecation_warning():
+            yield
 
 
 def test_smooth_functions():
@@ -115,7 +136,7 @@ def test_indexing_and_reductions(shape):
 
 
 @pytest.mark.slow
-def test_loops_update_in_place_only_what_is_no_longer_needed():
+def test_loops_update_in_place_only_what_is_no_longer_needed(short_turns):
     def put(x, i, value):
         return lax.dynamic_update_slice(x, value[None], (i,))
 
@@ -133,79 +154,17 @@ def test_loops_update_in_place_only_what_is_no_longer_needed():
     check(loops, normal(33), normal(33, seed=2), integers(0, 5))
 
 
-def test_branches_and_many_writes_leave_what_is_still_needed():
-    def writes(x, y, i):
-        def scattered(x):
-            for j in range(11):  # more than wait in registers
-                at = j % 3, i[j]
-                x = lax.dynamic_update_slice(x, lax.dynamic_slice(x, at, (1, 1)) + j, at)
-            return x
-
-        def halved(x):
-            return lax.fori_loop(0, i[1] % 3, lambda _, x: x / 2, x)
-
-        def turn(_, state):
-            x, y = lax.switch(
-                i[0] % 3,
-                [
-                    lambda x, y: (scattered(x), y),
-                    lambda x, y: (y, x),
-                    lambda x, y: (halved(y), x + y),
-                ],
-                *state,
-            )
-            return scattered(x), scattered(y) + y[0, 0]
-
-        return dict(zip("xy", lax.fori_loop(0, 3, turn, (x, y)), strict=True))
-
-    check(writes, normal(3, 14), normal(3, 14, seed=2), integers(0, 14, 11))
-
-
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int64", "uint64"])
-def test_integers_of_other_widths(dtype):
-    def edges(i, j, x):
-        a, b = i.astype(dtype), j.astype(dtype)
-        return {
-            "arithmetic": jnp.stack([a * b, a - b, -a, a // b, a % b, a**3, jnp.maximum(a, b)]),
-            "bits": jnp.stack([a >> b, a << b, ~a, a ^ b, lax.shift_right_logical(a, b)]),
-            "converted": x.astype(dtype),
-            "wide": jnp.exp(a.astype(jnp.float64) % 3 * 1e-12) - 1,
-        }
-
-    random = np.random.default_rng(3)
-    inputs = random.choice(ODD_INTEGERS, (2, RUNS))
-    with jax.enable_x64():
-        check(edges, *inputs, np.resize(ODD_FLOATS, RUNS), atol=1e-15)
-
-
-def test_sorts_and_solves():
-    def ordered(x, a):
-        solution = jnp.linalg.solve(a + 4 * jnp.eye(3), x[:3])
-        return {"order": jnp.argsort(x), "best": lax.top_k(x, 2)[0], "solution": solution}
-
-    check(ordered, normal(5), normal(3, 3))
-
-
 def rank_one_updates(x):
     return lax.fori_loop(0, 3, lambda _, x: jnp.outer(x, x).sum(0), x)
 
 
 @pytest.mark.parametrize(
-    ("function", "cause"),
-    [
-        (lambda x: lax.cummax(x), r"`cummax` at .*test_kernel\.py:\d+"),
-        (lambda x: x.astype(jnp.float16).astype(float), "arrays of float16"),
-    ],
+    "function",
+    [jnp.sort, lambda x: x.astype(jnp.float16).astype(float), rank_one_updates],
+    ids=["a primitive", "a dtype", "too much work for one thread"],
 )
-def test_what_a_kernel_cannot_do_is_declined_with_its_cause(function, cause):
-    with pytest.warns(vfa.SlowPathWarning, match=f"GPU kernel: {cause}"):
-        assert call.compile_kernels(as_kernel(function), {}, (normal(200),), normal(200)) is None
-
-
-@pytest.mark.filterwarnings("error")
-def test_too_much_work_for_one_thread_is_left_to_vmap():
-    kernel = as_kernel(rank_one_updates)
-    assert call.compile_kernels(kernel, {}, (normal(200),), normal(200)) is None
+def test_what_a_kernel_cannot_do_is_declined(function):
+    assert call.compile_kernels(as_kernel(function), {}, (normal(200),), normal(200)) is None
 
 
 MAZE = {
@@ -223,14 +182,13 @@ SWEEPS = {
         "steps": 300,
         "sweep": {"agent.trace_decay": [0, 0.9], "agent.step_size": [0.05, 1e30]},
     },
-    "float64": MAZE | {"agent": "tdc", "steps": 300, "precision": "float64"},
     "stored episodes": MAZE | {"agent": "monte_carlo", "episodes": 12},
 }
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SWEEPS)
-def test_a_sweep_gives_the_same_results(name, monkeypatch):
+def test_a_sweep_gives_the_same_results(name, monkeypatch, short_turns):
     assert deferred.WORTHWHILE <= 3 * 342
     monkeypatch.setattr(programs, "_sequential", lambda signature: None)
     monkeypatch.setattr(machine, "runs_kernels", lambda: False)

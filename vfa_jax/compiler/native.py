@@ -43,7 +43,7 @@ _UNSUPPORTED = re.compile(
     r"scatter|sort|top_k|fft|conv_general|callback|ffi_call|debug_|in_float64|empty_array"
     r"|^(lu|qr|svd|eig|eigh|geqrf|cholesky|triangular_solve|householder_product)$"
 )
-WITHOUT_RUNTIME = in_slices, by_comparing, by_elimination
+_WITHOUT_RUNTIME = in_slices, by_comparing, by_elimination
 _OPTIONS: dict[str, Any] = {
     "xla_cpu_copy_insertion_use_region_analysis": True,  # weights are updated in place
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # keeps values in registers
@@ -137,10 +137,10 @@ def region[T](
     with setting(_tracing_native, True):
         closed = jax.make_jaxpr(lambda state: change(state))(state)
     if is_for_caller():
-        jaxpr = with_rules(with_rules(closed, *WITHOUT_RUNTIME, in_rows), in_pairs)
+        jaxpr = with_rules(with_rules(closed, *_WITHOUT_RUNTIME, in_rows), in_pairs)
         jaxpr = rewritten(jaxpr, reads_first)
     else:
-        jaxpr = with_rules(closed, *WITHOUT_RUNTIME, in_tiles)
+        jaxpr = with_rules(closed, *_WITHOUT_RUNTIME, in_tiles)
     leaves, structure = jax.tree.flatten(state)
     inputs = jax.tree.map(jnp.asarray, ([x for x in closed.consts if np.size(x)], leaves))
     names = {equation.primitive.name for equation in equations_in(jaxpr)}

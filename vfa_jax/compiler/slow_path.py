@@ -1,11 +1,12 @@
-"""Telling a user that a program has lost its fast path, and which of their lines is the cause."""
+"""Telling a user that a program is not a native routine, and which of their lines is the cause."""
 
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
-from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
+from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from vfa_jax.schema.errors import SlowPathWarning
 
@@ -22,19 +23,17 @@ def _lines(jaxpr: Jaxpr, primitive: str) -> Iterator[str]:
     for equation in jaxpr.eqns:
         inner = [x for body in jaxprs_in_params(equation.params) for x in _lines(body, primitive)]
         for line in [""] if equation.primitive.name == primitive else inner:
-            yield line or users_line_of(equation)
+            yield line or _innermost_of_users(equation.source_info.traceback)
 
 
-def users_line_of(equation: JaxprEqn) -> str:
-    """The innermost line of a user's in the equation's own traceback, as `users_line` gives it."""
-    traceback = equation.source_info.traceback
+def _innermost_of_users(traceback: Any) -> str:
     for frame in traceback.frames if traceback else ():
         if _NOT_USERS.isdisjoint(Path(frame.file_name).parents):
             return f" at {frame.file_name}:{frame.line_num}"
     return ""
 
 
-def warn_of_slow_path(cause: str, fast_path: str = "native routine") -> None:
-    """`cause` ends a sentence about the fast path."""
-    message = f"runs go through vmap, many times slower than through a {fast_path}: {cause}"
+def warn_of_slow_path(cause: str) -> None:
+    """`cause` ends a sentence about a native routine."""
+    message = f"runs go through vmap, many times slower than through a native routine: {cause}"
     warnings.warn(message, SlowPathWarning, stacklevel=2)

@@ -20,9 +20,9 @@ def is_cpu() -> bool:
 
 
 def runs_kernels() -> bool:
-    """Whether JAX computes on a GPU that kernels are compiled for: NVIDIA's, from Turing on."""
+    """Whether JAX computes on a GPU that Triton compiles for: NVIDIA's, from Ampere on."""
     device = jax.local_devices()[0]
-    return "cuda" in device.client.platform_version and float(device.compute_capability) >= 7.5
+    return "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
 
 
 def count_workers() -> int:

@@ -22,65 +22,41 @@ from vfa_jax.compiler.gpu.arrays import (
 )
 from vfa_jax.compiler.gpu.buffers import Memory
 from vfa_jax.compiler.gpu.scalars import Scalar
-from vfa_jax.compiler.gpu.source import define
 
-_LIBRARY = """
-    acos acosh asin asinh atan atan2 atanh cbrt ceil cos cosh erf erfc exp exp2 expm1 floor lgamma
-    log log1p nextafter rsqrt sin sinh sqrt tan tanh
+# Triton's own rules for these mean what XLA's do, up to rounding.
+_AS_THEY_ARE = """
+    abs acos add add_any and asin atan atan2 ceil cos cosh eq erf_inv exp exp2 expm1 floor ge gt
+    integer_pow le log log1p logistic lt mul ne neg not or rsqrt sign sin sinh sqrt square sub tan
+    tanh xor
 """
-_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-ELEMENTWISE: dict[str, Callable[..., Scalar]] = {
-    **{name: functools.partial(scalars.library, name) for name in _LIBRARY.split()},
-    **{name: functools.partial(scalars.compare, x) for name, x in _COMPARISONS.items()},
-    "abs": scalars.absolute,
-    "add": scalars.add,
-    "add_any": scalars.add,
-    "and": functools.partial(scalars.bitwise, "&"),
+_ELEMENTWISE: dict[str, Callable[..., Scalar]] = {
     "bitcast_convert_type": scalars.reinterpret,
     "clamp": lambda low, x, high: scalars.minimum(scalars.maximum(x, low), high),
-    "convert_element_type": scalars.convert,
-    "div": functools.partial(scalars.divide, "/"),
-    "erf_inv": functools.partial(scalars.library, "erfinv"),
-    "integer_pow": scalars.power,
-    "is_finite": lambda x: scalars.less(scalars.absolute(x), x.dtype.type(np.inf)),
-    "logistic": lambda x: define(
-        x.dtype, "1 / (1 + {})", scalars.library("exp", scalars.negative(x))
-    ),
+    "convert_element_type": lambda x, new_dtype, **_: scalars.convert(x, new_dtype),
+    "div": functools.partial(scalars.divide, lax.div_p),
+    "is_finite": lambda x: scalars.less(scalars.apply(lax.abs_p, x), x.dtype.type(np.inf)),
     "max": scalars.maximum,
     "min": scalars.minimum,
-    "mul": scalars.multiply,
     "mulhi": scalars.multiply_high,
-    "neg": scalars.negative,
-    "not": lambda x: scalars.bitwise("^", x, ~x.dtype.type(0)),
-    "or": scalars.either,
-    "pow": lambda x, y: scalars.library("pow", x, scalars.convert(y, x.dtype)),
-    "rem": functools.partial(scalars.divide, "%"),
+    "pow": lambda x, y: lax.pow(scalars.vector(x), scalars.vector(scalars.convert(y, x.dtype))),
+    "rem": functools.partial(scalars.divide, lax.rem_p),
     "round": scalars.rounded,
     "select_n": lambda which, *cases: choose(which, list(cases)),
-    "shift_left": functools.partial(scalars.shift, "<<", "u"),
-    "shift_right_arithmetic": functools.partial(scalars.shift, ">>", "i"),
-    "shift_right_logical": functools.partial(scalars.shift, ">>", "u"),
-    "sign": lambda x: define(x.dtype, "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}", x),
-    "square": lambda x: scalars.multiply(x, x),
-    "sub": scalars.subtract,
-    "xor": functools.partial(scalars.bitwise, "^"),
+    "shift_left": functools.partial(scalars.shift, lax.shift_left_p),
+    "shift_right_arithmetic": functools.partial(scalars.shift, lax.shift_right_arithmetic_p),
+    "shift_right_logical": functools.partial(scalars.shift, lax.shift_right_logical_p),
 }
-_TELLING_PARAMETERS = "new_dtype", "rounding_method", "y"
+ELEMENTWISE = frozenset([*_AS_THEY_ARE.split(), *_ELEMENTWISE])
 
 
 def elementwise(primitive: Primitive, like: Any, *operands: Array, **params: Any) -> Array:
     """Any of the primitives in `ELEMENTWISE`."""
     if primitive is lax.convert_element_type_p and operands[0].dtype == like.dtype:
         return operands[0]
-    if params.get("out_dtype") not in (None, operands[0].dtype):
-        raise NotImplementedError(f"`{primitive.name}` into another dtype")
-    function, options = (
-        ELEMENTWISE[primitive.name],
-        [params[x] for x in _TELLING_PARAMETERS if x in params],
-    )
+    function = _ELEMENTWISE.get(primitive.name, functools.partial(scalars.apply, primitive))
 
     def element(index: Index) -> Scalar:
-        return function(*(x.at(index if x.shape else ()) for x in operands), *options)
+        return function(*(x.at(index if x.shape else ()) for x in operands), **params)
 
     return computed(like, element, *operands)
 
@@ -198,7 +174,7 @@ REDUCTIONS: dict[str, Callable[..., Array]] = {
     "argmin": functools.partial(_best, False),
     "cumsum": _cumsum,
     "dot_general": _dot_general,
-    "reduce_and": _reduction(ELEMENTWISE["and"], lambda t: ~t.type(0)),
+    "reduce_and": _reduction(functools.partial(scalars.apply, lax.and_p), lambda t: ~t.type(0)),
     "reduce_max": _reduction(scalars.maximum, lambda dtype: _limit(dtype, highest=False)),
     "reduce_min": _reduction(scalars.minimum, lambda dtype: _limit(dtype, highest=True)),
     "reduce_or": _reduction(scalars.either, lambda dtype: dtype.type(0)),

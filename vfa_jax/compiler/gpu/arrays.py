@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from jax import lax
 
-from vfa_jax.compiler.gpu import scalars, source
+from vfa_jax.compiler.gpu import scalars
 from vfa_jax.compiler.gpu.scalars import Scalar
 
 SMALL = 32
@@ -20,7 +21,7 @@ SMALL = 32
 
 type Shape = tuple[int, ...]
 type Position = Any
-"""An int, or a scalar of int32. It is always in range, so its arithmetic cannot overflow."""
+"""An int, or a scalar of int32. It is always in range, even for a run that idles."""
 type Index = tuple[Position, ...]
 
 
@@ -37,7 +38,7 @@ class Array:
     def at(self, index: Iterable[Position]) -> Scalar:
         """One element."""
         index = tuple(i if size > 1 else 0 for i, size in zip(index, self.shape, strict=True))
-        return source.remembered(lambda: self.element(index), self, *index)
+        return scalars.remembered(lambda: self.element(index), self, *index)
 
     def elements(self) -> list[Scalar]:
         """All elements, in row-major order."""
@@ -88,21 +89,20 @@ def plus(a: Position, b: Position) -> Position:
     """a + b."""
     if isinstance(a, int):
         return a + b if isinstance(b, int) else plus(b, a)
-    return a if isinstance(b, int) and b == 0 else source.define(np.int32, "{} + {}", a, b)
+    return a if isinstance(b, int) and b == 0 else scalars.add(a, as_scalar(b))
 
 
 def times(a: Position, factor: int) -> Position:
     """a · factor."""
     if isinstance(a, int):
         return a * factor
-    return a if factor == 1 else source.define(np.int32, "{} * {}", a, factor)
+    return a if factor == 1 else scalars.multiply(a, np.int32(factor))
 
 
 def clamped(x: Scalar, last: int) -> Position:
     """The position from 0 to `last` that is nearest to an integer."""
     if last == 0 or scalars.is_constant(x):
         return last and min(max(int(x), 0), last)
-    last = min(last, np.iinfo(x.dtype).max)
     x = x if x.dtype.kind == "u" else scalars.maximum(x, x.dtype.type(0))
     return scalars.convert(scalars.minimum(x, x.dtype.type(last)), np.int32)
 
@@ -111,7 +111,7 @@ def is_within(x: Scalar, last: int) -> Scalar:
     """Whether an integer is from 0 to `last`."""
     if scalars.is_constant(x):
         return np.bool(0 <= x <= last)
-    return source.define(bool, "{0} >= 0 && {0} <= {1}", x, last)
+    return scalars.at_most(scalars.convert(x, np.uint32), np.uint32(last))
 
 
 def flat(index: Sequence[Position], shape: Shape) -> Position:
@@ -128,6 +128,6 @@ def unflat(position: Position, shape: Shape) -> Index:
         return tuple(map(int, np.unravel_index(position, shape)))
     index: list[Position] = []
     for size in reversed(shape[1:]):
-        index.append(source.define(np.int32, "(unsigned){} % {}", position, size))
-        position = source.define(np.int32, "(unsigned){} / {}", position, size)
+        index.append(scalars.apply(lax.rem_p, position, np.int32(size)))
+        position = scalars.apply(lax.div_p, position, np.int32(size))
     return (position, *reversed(index))

@@ -25,7 +25,6 @@ from vfa_jax.compiler.gpu.arrays import (
 )
 from vfa_jax.compiler.gpu.buffers import Stored
 from vfa_jax.compiler.gpu.scalars import Scalar
-from vfa_jax.compiler.gpu.source import TYPES
 
 
 def _moved(like: Any, x: Array, source: Callable[[Index], Any]) -> Array:
@@ -160,7 +159,7 @@ def _gather(
             source[axis] = plus(source[axis], index[own])
         if inside is np.True_:
             return x.at(source)
-        if x.dtype not in TYPES:
+        if x.dtype not in scalars.DTYPES:
             raise NotImplementedError(f"filling an array of {x.dtype}")
         return scalars.select(inside, x.at(source), x.dtype.type(fill_value))
 

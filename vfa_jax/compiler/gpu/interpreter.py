@@ -1,11 +1,11 @@
-"""One run's jaxpr, carried out on symbols, which writes the source of a kernel's thread.
+"""One run's jaxpr, carried out for a block of runs while a kernel is traced.
 
-Large arrays are updated in place, in buffers that no other array still needs. Anything that has no
-rule raises NotImplementedError.
+A loop goes on until no run of the block needs it, and those that have left it idle under a mask.
+Its large arrays are updated in place, in buffers that no other array still needs. Anything that
+has no rule raises NotImplementedError.
 """
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,19 +15,16 @@ import numpy as np
 from jax import lax
 from jax.extend.core import Jaxpr, JaxprEqn, Literal, jaxpr_as_fun
 
-from vfa_jax.compiler.gpu import arithmetic, indexing, randomness, scalars, source
-from vfa_jax.compiler.gpu.arrays import Array, buffers_of, in_registers, is_small
+from vfa_jax.compiler.gpu import arithmetic, indexing, randomness, scalars
+from vfa_jax.compiler.gpu.arrays import Array, Index, buffers_of, computed, in_registers, is_small
 from vfa_jax.compiler.gpu.buffers import Buffer, Memory, Stored
-from vfa_jax.compiler.gpu.scalars import Carried, Scalar
-from vfa_jax.compiler.gpu.source import TYPES, spelled
+from vfa_jax.compiler.gpu.scalars import Scalar
 from vfa_jax.compiler.rows import read_row, write_row
-from vfa_jax.compiler.slow_path import users_line_of
 
 type Pinned = frozenset[Buffer]
 """Buffers that must not be overwritten, because something further out still needs them."""
 
 _STEPS_BETWEEN_BRANCHES = 256  # a guess at how rarely a loop of at most one turn is entered
-_MOST_PATCHES = 8  # each costs every later read a comparison; once written, a wait for memory
 _UNCHANGED = frozenset(["copy", "optimization_barrier", "stop_gradient", "xla_metadata_value"])
 _CALLS = {
     "checkpoint": "jaxpr",
@@ -37,9 +34,6 @@ _CALLS = {
     "custom_vmap_call": "call",
     "jit": "jaxpr",
 }
-_WITH_BODIES = frozenset(
-    [*_CALLS, "cond", "custom_linear_solve", "scan", "while", *randomness.EXPANSIONS]
-)
 _RULES = indexing.RULES | randomness.RULES
 
 
@@ -56,21 +50,13 @@ def evaluate(
     def read(x: Any) -> Array:
         return _constant(memory, x.val, x.aval) if isinstance(x, Literal) else values[x]
 
-    def needed_after(number: int) -> Pinned:
-        later = (array for x, array in values.items() if last_use.get(x, -1) > number)
-        return pinned.union(buffers_of(later))
-
     equations, last_use = _needed(jaxpr)
     for number, equation in equations:
-        has_body = equation.primitive.name in _WITH_BODIES
-        needed = needed_after(number) if has_body else pinned
-        results = _apply(memory, equation, list(map(read, equation.invars)), needed)
-        match results:
-            case [Stored(reads=[buffer], patches=patches) as array] if len(
-                patches
-            ) >= _MOST_PATCHES and buffer not in needed_after(number):
-                memory.assign({buffer: array})
-                results = [buffer.contents()]
+        operands, needed = [read(x) for x in equation.invars], pinned
+        if equation.primitive.name in (*_CALLS, "cond", "scan", "while"):
+            later = (array for x, array in values.items() if last_use.get(x, -1) > number)
+            needed = pinned.union(buffers_of(later))
+        results = _apply(memory, equation, operands, needed)
         values.update(zip(equation.outvars, results, strict=True))
     return [read(x) for x in jaxpr.outvars]
 
@@ -89,7 +75,7 @@ def _needed(jaxpr: Jaxpr) -> tuple[list[tuple[int, JaxprEqn]], dict[Any, int]]:
 
 
 def _constant(memory: Memory, value: Any, like: Any) -> Array:
-    if like.dtype not in TYPES:
+    if like.dtype not in scalars.DTYPES:
         raise NotImplementedError(f"constants of {like.dtype}")
     values = np.asarray(value, like.dtype)
     if is_small(values.shape):
@@ -104,17 +90,12 @@ def _apply(
     name, likes = primitive.name, [x.aval for x in equation.outvars]
     for like in likes:
         dtype: Any = getattr(like, "dtype", None)
-        if dtype not in TYPES and not jnp.issubdtype(dtype, jax.dtypes.prng_key):
+        if dtype not in scalars.DTYPES and not jnp.issubdtype(dtype, jax.dtypes.prng_key):
             raise NotImplementedError(f"arrays of {dtype}")
     if name in _UNCHANGED:
         return operands
     if name in _CALLS:
         return evaluate(memory, params[_CALLS[name]], operands, pinned)
-    if name == "custom_linear_solve":  # the other three jaxprs serve derivatives
-        lengths = params["const_lengths"]
-        own = operands[lengths.matvec + lengths.vecmat :][: lengths.solve]
-        arguments = own + operands[sum(lengths) :]
-        return evaluate(memory, params["jaxprs"].solve, arguments, pinned)
     if name == "while":
         return _while(memory, operands, pinned, **params)
     if name == "cond":
@@ -128,7 +109,7 @@ def _apply(
     if name in arithmetic.REDUCTIONS:
         return [arithmetic.REDUCTIONS[name](memory, likes[0], *operands, **params)]
     if name not in _RULES:
-        raise NotImplementedError(f"`{name}`{users_line_of(equation)}")
+        raise NotImplementedError(f"the primitive {name}")
     if primitive.multiple_results:
         return _RULES[name](likes, *operands, **params)
     return [_RULES[name](likes[0], *operands, **params)]
@@ -146,82 +127,72 @@ def _while(
 ) -> list[Array]:
     fixed, first = operands[: cond_nconsts + body_nconsts], operands[cond_nconsts + body_nconsts :]
     pinned = pinned.union(buffers_of(fixed))
-    state = _State(memory, first, first, pinned)
+    homes = _homes(memory, first, pinned)
+    small = [i for i in range(len(first)) if i not in homes]
 
-    def goes_on(arrays: list[Array]) -> Scalar:
-        arguments = fixed[:cond_nconsts] + arrays
-        return evaluate(memory, cond_jaxpr, arguments, pinned.union(state.homes.values()))[0].at(())
+    def settle(state: list[Array]) -> list[list[Scalar]]:
+        memory.assign({buffer: state[i] for i, buffer in homes.items()})
+        return [state[i].elements() for i in small]
 
-    going = Carried(goes_on(state.set(first)))
-    outer_swept, memory.swept = memory.swept, 0
-    with source.block("while (true)"):
-        source.write(f"if (!{spelled(going.get())}) break;")
-        new = state.set(evaluate(memory, body_jaxpr, fixed[cond_nconsts:] + state.get(), pinned))
-        going.set(again := goes_on(new))
-    memory.work += memory.swept / (_STEPS_BETWEEN_BRANCHES if again is np.False_ else 1)
-    memory.swept = outer_swept
-    return state.get()
+    def arrays(registers: list[list[Scalar]]) -> list[Array]:
+        held = dict(zip(small, registers, strict=True))
+        return [
+            homes[i].contents() if i in homes else in_registers(x.shape, x.dtype, held[i])
+            for i, x in enumerate(first)
+        ]
+
+    def goes_on(registers: list[list[Scalar]]) -> Scalar:
+        arguments = fixed[:cond_nconsts] + arrays(registers)
+        (going,) = evaluate(memory, cond_jaxpr, arguments, pinned.union(homes.values()))
+        return scalars.both(memory.mask, going.at(()))
+
+    def turn(carry: Any) -> Any:
+        outer_mask, outer_swept = memory.mask, memory.swept
+        (memory.mask, old), memory.swept = carry, 0
+        with scalars.scope():
+            new = settle(evaluate(memory, body_jaxpr, fixed[cond_nconsts:] + arrays(old), pinned))
+            going = goes_on(new)
+            new = jax.tree.map(functools.partial(scalars.select, memory.mask), new, old)
+            memory.work += memory.swept / (_STEPS_BETWEEN_BRANCHES if going is np.False_ else 1)
+            memory.mask, memory.swept = outer_mask, outer_swept
+            return jax.tree.map(scalars.vector, (going, new))
+
+    def any_going(carry: Any) -> jax.Array:
+        return carry[0].astype(np.int32).max() > 0
+
+    registers = settle(first)
+    carry = jax.tree.map(scalars.vector, (goes_on(registers), registers))
+    return arrays(lax.while_loop(any_going, turn, carry)[1])
+
+
+def _homes(memory: Memory, state: list[Array], pinned: Pinned) -> dict[int, Buffer]:
+    """A buffer of its own for each large array of a loop: if possible, one that it came from."""
+    homes: dict[int, Buffer] = {}
+    for i, array in sorted(enumerate(state), key=lambda item: not isinstance(item[1], Stored)):
+        if not is_small(array.shape):
+            free = (b for b in array.reads if b not in pinned and b not in homes.values())
+            fitting = (b for b in free if (b.shape, b.dtype) == (array.shape, array.dtype))
+            homes[i] = next(fitting, None) or memory.fresh(array)
+    return homes
 
 
 def _cond(
     memory: Memory, likes: list[Any], operands: list[Array], pinned: Pinned, branches: Any
 ) -> list[Array]:
-    which, *arguments = operands
-    state, number = _State(memory, likes, arguments, pinned), spelled(which.at(()))
-    heads = [f"if ({number} == {i})" for i in range(len(branches) - 1)] + [""]
-    for i, (head, branch) in enumerate(zip(heads, branches, strict=True)):
-        with source.block("else " * bool(i) + head), memory.branch():
-            state.set(evaluate(memory, branch, arguments, pinned))
-    for buffer in state.homes.values():
-        buffer.version = object()
-    return state.get()
+    """Every branch is computed, and each run keeps the results of its own."""
+    which, outer_mask, outcomes = operands[0].at(()), memory.mask, []
+    for number, branch in enumerate(branches):
+        memory.mask = scalars.both(outer_mask, scalars.equal(which, which.dtype.type(number)))
+        outcomes.append(evaluate(memory, branch, operands[1:], pinned.union(buffers_of(operands))))
+    memory.mask = outer_mask
 
+    def chosen(like: Any, *cases: Array) -> Array:
+        def element(index: Index) -> Scalar:
+            return scalars.pick(which, [case.at(index) for case in cases])
 
-class _State:
-    """The arrays that a loop or a branch changes: small ones in variables, large ones in buffers."""
+        return cases[0] if len(set(cases)) == 1 else computed(like, element, *cases)
 
-    def __init__(self, memory: Memory, likes: list[Any], old: list[Array], pinned: Pinned) -> None:
-        self._memory, self._likes = memory, likes
-        self.homes = _homes(memory, likes, old, pinned)
-        small = {i: x for i, x in enumerate(likes) if i not in self.homes}
-        self._carried = Carried(
-            {i: [_blank(x.dtype)] * math.prod(x.shape) for i, x in small.items()}
-        )
-
-    def get(self) -> list[Array]:
-        return self._arrays(self._carried.get())
-
-    def set(self, arrays: list[Array]) -> list[Array]:
-        """Returns them as they then are."""
-        self._memory.assign({buffer: arrays[i] for i, buffer in self.homes.items()})
-        small = {i: x.elements() for i, x in enumerate(arrays) if i not in self.homes}
-        self._carried.set(small)
-        return self._arrays(small)
-
-    def _arrays(self, small: dict[int, list[Scalar]]) -> list[Array]:
-        return [
-            in_registers(x.shape, x.dtype, small[i]) if i in small else self.homes[i].contents()
-            for i, x in enumerate(self._likes)
-        ]
-
-
-def _blank(dtype: Any) -> Scalar:
-    if dtype in TYPES:
-        return dtype.type(0)
-    words = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct((), dtype))
-    return (np.uint32(0),) * words.size
-
-
-def _homes(memory: Memory, likes: list[Any], old: list[Array], pinned: Pinned) -> dict[int, Buffer]:
-    """A buffer of its own for each large array: if possible, one that it came from."""
-    homes: dict[int, Buffer] = {}
-    for i, like in sorted(enumerate(likes), key=lambda item: not isinstance(item[1], Stored)):
-        if not is_small(like.shape):
-            near = like.reads if isinstance(like, Array) else buffers_of(old)
-            free = (b for b in near if b not in pinned and b not in homes.values())
-            fitting = (b for b in free if (b.shape, b.dtype) == (like.shape, like.dtype))
-            homes[i] = next(fitting, None) or memory.fresh(like)
-    return homes
+    return list(map(chosen, likes, *outcomes))
 
 
 def _scan(
@@ -232,7 +203,7 @@ def _scan(
     outputs = [x for x, row in zip(likes, jaxpr.out_avals, strict=True) if x.ndim > row.ndim]
     whole, carried = operands[: len(operands) - len(inputs)], len(likes) - len(outputs)
     fixed, first = whole[: len(whole) - carried], list(whole[len(whole) - carried :])
-    if not length or any(x.dtype not in TYPES for x in outputs):
+    if not length or any(x.dtype not in scalars.DTYPES for x in outputs):
         raise NotImplementedError("a scan that is empty or collects keys")
 
     def turn(state: Any) -> Any:

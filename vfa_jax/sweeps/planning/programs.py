@@ -18,7 +18,6 @@ from jax.flatten_util import ravel_pytree
 from vfa_jax.compiler import loops, native
 from vfa_jax.compiler.identity import tracing_as
 from vfa_jax.compiler.rows import blank_rows, read_row, write_row
-from vfa_jax.compiler.slow_path import warn_of_slow_path
 from vfa_jax.results.memory import in_words
 from vfa_jax.schema.errors import ConfigError
 from vfa_jax.schema.fields import PyTree
@@ -224,15 +223,14 @@ def _sequential(signature: Signature) -> Program | None:
 @kept
 def _in_kernel(signature: Signature, width: int) -> Program | None:
     try:
-        from vfa_jax.compiler.gpu import call
-    except ImportError:
-        warn_of_slow_path("one needs the extra `cuda13` or `cuda12` of vfa-jax", "GPU kernel")
+        from vfa_jax.compiler.gpu import call  # Pallas is slow to import, and of no use to a CPU
+    except ImportError:  # a later JAX, without the Triton back end
         return None
 
     def advance(shared: tuple[list[Any], Any], row: list[Any], run: Run) -> Run:
         loop = signature.loop(shared[0], row)
         if loop.agent.period or getattr(loop.agent, "network", None):
-            raise call.Unprofitable("matrix work, which is better shared among threads")
+            raise NotImplementedError("matrix work, which is better shared among threads")
         return loop.advance(run, shared[1])
 
     def launch(chunk: Chunk, runs: Run, fresh: Any, steps: Any) -> tuple[Run, Report]:
