@@ -104,7 +104,8 @@ def test_neither_points_nor_evaluation_nor_the_launch_changes_a_run(budget, ordi
     np.testing.assert_array_equal(sequential.parameters, plain)
     assert np.isfinite(sequential[["loss", "mean_q", "greedy_return"]].to_dataarray()).all()
     ordinary_path()
-    xr.testing.assert_allclose(vfa.sweep(watched)[list(sequential)], sequential, atol=1e-3)
+    both = (x.drop_vars("through_vmap", errors="ignore") for x in (vfa.sweep(watched), sequential))
+    xr.testing.assert_allclose(*both, atol=1e-3)
 
 
 @pytest.mark.slow
